@@ -1,0 +1,112 @@
+// Package cache keeps the outputs of actions on disk, where any number of processes may share them.
+//
+// Under a folder named for the format's version, actions/ holds an entry for each ActionID, which is the
+// OutputID on one line and then the key's text, and blobs/ holds the bytes of each OutputID.
+// Files appear by rename and are verified when read, so there are no locks and nothing is synced:
+// whatever a crash leaves is a miss, and the next Put replaces it.
+package cache
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"modelc.dev/modelc/cache/digest"
+)
+
+const formatVersion = "v1"
+
+// ErrAbsent is the reason for a miss when the key has no entry that can be read.
+var ErrAbsent = errors.New("not in the cache")
+
+// A Cache is a folder of outputs by key. It is safe for concurrent use.
+type Cache struct {
+	dir      string
+	now      func() time.Time
+	writeErr atomic.Pointer[error]
+}
+
+// DefaultDir returns $MODELC_CACHE_DIR, or else a folder in the user's cache folder.
+func DefaultDir() (string, error) {
+	if dir := os.Getenv("MODELC_CACHE_DIR"); dir != "" {
+		return dir, nil
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no folder for the cache (%w); set MODELC_CACHE_DIR", err)
+	}
+	return filepath.Join(dir, "modelc"), nil
+}
+
+// Open returns the cache in dir, which the first Put creates.
+func Open(dir string) *Cache { return &Cache{dir: filepath.Join(dir, formatVersion), now: time.Now} }
+
+// Get returns the output stored under key. Any error is a miss, and gives its reason.
+func (c *Cache) Get(key Key) ([]byte, error) {
+	path := c.entryPath(key.ID())
+	entry, err := os.ReadFile(path)
+	if err != nil {
+		return nil, ErrAbsent
+	}
+	var id digest.Digest
+	head, text, _ := bytes.Cut(entry, []byte("\n"))
+	if id.UnmarshalText(head) != nil || string(text) != key.text {
+		return nil, fmt.Errorf("%s is damaged", path)
+	}
+	path = c.blobPath(OutputID(id))
+	output, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if digest.Of(output) != id {
+		return nil, fmt.Errorf("%s is damaged", path)
+	}
+	return output, nil
+}
+
+// Put stores output under key. A build goes on without a cache that cannot be written, so a failure is
+// only kept for WriteErr.
+func (c *Cache) Put(key Key, output []byte) {
+	id := OutputID(digest.Of(output))
+	err := write(c.blobPath(id), output)
+	if err == nil {
+		err = write(c.entryPath(key.ID()), []byte(id.String()+"\n"+key.text))
+	}
+	if err != nil {
+		c.writeErr.CompareAndSwap(nil, &err)
+	}
+}
+
+// WriteErr returns the first error that a Put met, if any.
+func (c *Cache) WriteErr() error {
+	if err := c.writeErr.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (c *Cache) entryPath(id ActionID) string { return c.path("actions", id.String()) }
+func (c *Cache) blobPath(id OutputID) string  { return c.path("blobs", id.String()) }
+
+func (c *Cache) path(kind, name string) string { return filepath.Join(c.dir, kind, name[:2], name) }
+
+// write replaces a file atomically. Unlike renameio it does not sync, which would cost more than a hit saves.
+func write(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	temp := path + "." + rand.Text() + ".tmp"
+	err := os.WriteFile(temp, data, 0o666)
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+	}
+	return err
+}

@@ -1,0 +1,37 @@
+package digest
+
+import (
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Stamp is the metadata that changes when a file is written or replaced. Unlike the modification time,
+// the change time cannot be set back.
+type Stamp struct {
+	Device, Inode     uint64
+	Size              int64
+	Modified, Changed int64 // Unix nanoseconds
+}
+
+// StampOf returns the stamp of an open file.
+func StampOf(f *os.File) (Stamp, error) {
+	var s unix.Stat_t
+	if err := unix.Fstat(int(f.Fd()), &s); err != nil {
+		return Stamp{}, &fs.PathError{Op: "stat", Path: f.Name(), Err: err}
+	}
+	//nolint:unconvert // Dev has another type on some systems.
+	return Stamp{uint64(s.Dev), s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano()}, nil
+}
+
+// Settles returns the time from which any write to the file is sure to change its stamp. Before it, a write
+// may fall in the same tick of the file system's clock as the last one.
+func (s Stamp) Settles() time.Time {
+	tick := 20 * time.Millisecond // twice the longest Linux timer tick, and exFAT's resolution
+	if s.Changed%int64(time.Second) == 0 {
+		tick = 2 * time.Second // FAT's resolution, the coarsest in use
+	}
+	return time.Unix(0, s.Changed).Add(tick)
+}
