@@ -1,13 +1,43 @@
 package cache
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 
 	"modelc.dev/modelc/cache/digest"
 )
+
+// An observation is something learned from files, and the state that they were in.
+type observation struct {
+	Files digest.Snapshot
+	Value []byte
+}
+
+// Observe returns what look last returned for key, provided that nothing has happened at the paths that it
+// named; otherwise it calls look. It is for facts about this machine whose inputs are known only afterwards.
+// The snapshot lets the caller check later that the value still holds.
+func (c *Cache) Observe(key Key, look func() (value []byte, paths []string, err error)) ([]byte, digest.Snapshot, error) {
+	var last observation
+	if data, err := c.Get(key); err == nil && json.Unmarshal(data, &last) == nil && last.Files.Check() == nil {
+		return last.Value, last.Files, nil
+	}
+	began := c.now()
+	value, paths, err := look()
+	if err != nil {
+		return nil, nil, err
+	}
+	files := digest.TakeSnapshot(paths...)
+	for _, stamp := range files {
+		if !began.After(stamp.Settles()) { // The file may have changed under look, or may yet change unseen.
+			return value, files, nil
+		}
+	}
+	if data, err := json.Marshal(observation{files, value}); err == nil {
+		c.Put(key, data)
+	}
+	return value, files, nil
+}
 
 // FileDigest returns the digest of the file at path. It reads the file only if its stamp is new to the cache.
 func (c *Cache) FileDigest(path string) (digest.Digest, error) {
@@ -16,11 +46,6 @@ func (c *Cache) FileDigest(path string) (digest.Digest, error) {
 		return digest.Digest{}, err
 	}
 	defer f.Close()
-	return c.OpenFileDigest(f)
-}
-
-// OpenFileDigest is FileDigest for a file that is open. It does not move the file's offset.
-func (c *Cache) OpenFileDigest(f *os.File) (digest.Digest, error) {
 	began := c.now()
 	stamp, err := digest.StampOf(f)
 	if err != nil {
@@ -31,11 +56,11 @@ func (c *Cache) OpenFileDigest(f *os.File) (digest.Digest, error) {
 	if text, err := c.Get(key); err == nil && d.UnmarshalText(text) == nil {
 		return d, nil
 	}
-	if d, err = digest.OfReader(io.NewSectionReader(f, 0, stamp.Size)); err != nil {
+	if d, err = digest.OfReader(f); err != nil {
 		return d, err
 	}
-	if after, err := digest.StampOf(f); err != nil || after != stamp {
-		return d, cmp.Or(err, fmt.Errorf("%s changed while it was read", f.Name()))
+	if err := (digest.Snapshot{path: stamp}).Check(); err != nil {
+		return d, err
 	}
 	if began.After(stamp.Settles()) {
 		c.Put(key, []byte(d.String()))

@@ -22,8 +22,12 @@ func StampOf(f *os.File) (Stamp, error) {
 	if err := unix.Fstat(int(f.Fd()), &s); err != nil {
 		return Stamp{}, &fs.PathError{Op: "stat", Path: f.Name(), Err: err}
 	}
+	return newStamp(&s), nil
+}
+
+func newStamp(s *unix.Stat_t) Stamp {
 	//nolint:unconvert // Dev has another type on some systems.
-	return Stamp{uint64(s.Dev), s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano()}, nil
+	return Stamp{uint64(s.Dev), s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano()}
 }
 
 // Settles returns the time from which any write to the file is sure to change its stamp. Before it, a write
@@ -34,4 +38,11 @@ func (s Stamp) Settles() time.Time {
 		tick = 2 * time.Second // FAT's resolution, the coarsest in use
 	}
 	return time.Unix(0, s.Changed).Add(tick)
+}
+
+// Settle waits for that time, unless the file system's clock is so far ahead that it is over a tick away.
+func (s Stamp) Settle() {
+	if wait := time.Until(s.Settles()); wait <= s.Settles().Sub(time.Unix(0, s.Changed)) {
+		time.Sleep(wait)
+	}
 }

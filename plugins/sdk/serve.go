@@ -26,6 +26,7 @@ func Plugins(backend Backend) plugin.PluginSet {
 // Serve answers the host that started this process, and returns when that is done with it.
 // Nothing may be written to standard output before.
 func Serve(backend Backend) {
+	holdLifeline()
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: Handshake,
 		Plugins:         Plugins(backend),

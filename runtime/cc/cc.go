@@ -4,6 +4,7 @@ package cc
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,37 +18,76 @@ type Compiler []string
 
 // Run calls the compiler in dir and returns its standard output. Of the environment it gets only PATH.
 func (c Compiler) Run(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	stdout, _, err := c.run(ctx, dir, args...)
+	return stdout, err
+}
+
+func (c Compiler) run(ctx context.Context, dir string, args ...string) (stdout, stderr []byte, err error) {
 	cmd := exec.CommandContext(ctx, c[0], slices.Concat(c[1:], args)...)
 	cmd.Dir = dir
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + dir, "LC_ALL=C"}
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
+	var output, messages bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &output, &messages
+	done := make(chan error, 1)
+	go func() { done <- cmd.Run() }()
+	select {
+	case <-ctx.Done(): // The driver is killed, but Run would wait for cc1, which holds its pipes.
+	case err = <-done:
+	}
 	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		return nil, nil, ctx.Err()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the C compiler %s failed (%w):\n%s", c[0], err, strings.TrimSpace(stderr.String()))
+		return nil, nil, fmt.Errorf("the C compiler %s failed (%w):\n%s", c[0], err, bytes.TrimSpace(messages.Bytes()))
 	}
-	return out, nil
+	return output.Bytes(), messages.Bytes(), nil
 }
+
+// ObjectFlags are those that Object adds to its caller's.
+var ObjectFlags = []string{"-c", "-pipe", "-fPIC"}
 
 // Object compiles the file main to a position-independent object. Files holds it and what it includes.
 func (c Compiler) Object(ctx context.Context, files map[string][]byte, main string, flags ...string) ([]byte, error) {
-	dir, err := os.MkdirTemp("", "modelc-cc-")
+	dir, err := workFolder(files)
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	for name, text := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), text, 0o600); err != nil {
-			return nil, err
-		}
-	}
 	const object = "out.o"
-	args := []string{"-c", "-pipe", "-fPIC", "-ffile-prefix-map=" + dir + "=.", main, "-o", object}
-	if _, err := c.Run(ctx, dir, slices.Concat(flags, args)...); err != nil {
+	args := []string{"-ffile-prefix-map=" + dir + "=.", main, "-o", object}
+	if _, err := c.Run(ctx, dir, slices.Concat(flags, ObjectFlags, args)...); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(filepath.Join(dir, object))
+}
+
+// Headers returns the paths of what Object would include besides files.
+func (c Compiler) Headers(ctx context.Context, files map[string][]byte, main string, flags ...string) ([]string, error) {
+	dir, err := workFolder(files)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	_, listing, err := c.run(ctx, dir, slices.Concat(flags, []string{"-fPIC", "-M", "-H", main})...)
+	var paths []string
+	for line := range strings.Lines(string(listing)) {
+		if depth, path, _ := strings.Cut(strings.TrimSpace(line), " "); strings.Trim(depth, ".") == "" && filepath.IsAbs(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, err
+}
+
+// workFolder returns a new temporary folder that holds files.
+func workFolder(files map[string][]byte) (string, error) {
+	dir, err := os.MkdirTemp("", "modelc-cc-")
+	if err != nil {
+		return "", err
+	}
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), text, 0o600); err != nil {
+			return "", errors.Join(err, os.RemoveAll(dir))
+		}
+	}
+	return dir, nil
 }

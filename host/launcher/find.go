@@ -1,0 +1,44 @@
+package launcher
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Find returns the path of the named backend's binary. It looks in $MODELC_PLUGIN_PATH, beside this program,
+// and on $PATH, and never in the current folder, which may be a download.
+func Find(name string) (string, error) {
+	binary := "modelc-backend-" + name
+	if filepath.Base(binary) != binary {
+		return "", fmt.Errorf("%q is not a backend's name", name)
+	}
+	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("MODELC_PLUGIN_PATH")), func(dir string) bool {
+		return filepath.Clean(dir) == "."
+	})
+	if self, err := os.Executable(); err == nil {
+		folders = append(folders, filepath.Dir(self))
+	}
+	folders = append(folders, slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir)
+	})...)
+	for _, dir := range folders {
+		if path, err := exec.LookPath(filepath.Join(dir, binary)); err == nil {
+			return filepath.Abs(path)
+		}
+	}
+	return "", fmt.Errorf("backend %s is not installed: there is no program %s in $MODELC_PLUGIN_PATH, beside modelc or on $PATH", name, binary)
+}
+
+// environment returns, sorted, the variables that plugins inherit.
+func environment() []string {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return name != "PATH" && name != "LD_LIBRARY_PATH" && !strings.HasPrefix(name, "MODELC_")
+	})
+	slices.Sort(env)
+	return env
+}
