@@ -1,0 +1,121 @@
+package passes
+
+import (
+	"slices"
+
+	"modelc.dev/modelc/ir"
+)
+
+// maxScoreOps bounds the elementwise ops between the logits and the softmax. Scaling, two masks, a position
+// bias and soft capping come to eight.
+const maxScoreOps = 16
+
+// matchAttention recognises softmax(score(q k')) v, where nothing else needs the scores or probabilities.
+func matchAttention(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
+	if !is[ir.MatMul](n.Op) {
+		return nil
+	}
+	p, zeroNaN := r.withoutNaNGuard(n.Args[0])
+	softmax, ok := p.Op().(ir.Softmax)
+	batch := p.Shape[:p.Rank()-2]
+	if !ok || softmax.Axis != p.Rank()-1 || !r.usedOnce(n.Args[0]) || !n.Results[0].Shape[:len(batch)].Equal(batch) {
+		return nil
+	}
+	logits, between := r.findLogits(p.Def)
+	if logits == nil {
+		return nil
+	}
+	q, scale := r.unscaled(logits.Def.Args[0], nil)
+	k, scale := r.unscaled(logits.Def.Args[1], scale)
+
+	o := outliner{inside: func(v *ir.Value) bool { return slices.Contains(between, v) }}
+	scaled := o.param(logits)
+	if scale != nil {
+		scaled = o.b.Apply(ir.Mul, scaled, o.param(scale))
+	}
+	o.bind(logits, scaled)
+	score := o.b.Func(o.value(p.Def.Args[0]))
+
+	qkv := mapValues([]*ir.Value{q, r.SwapLast(k), args[1]}, func(v *ir.Value) *ir.Value {
+		return r.Broadcast(v, slices.Concat(batch, v.Shape[len(batch):])...)
+	})
+	r.Origin = p.Def.Origin
+	return r.Apply(ir.Attention{Score: score, ZeroNaN: zeroNaN}, append(qkv, r.nowAll(o.operands[1:])...)...)
+}
+
+// withoutNaNGuard returns p and true if v is select(p != p, 0, p) and p has no other use, and otherwise v.
+func (r *rewriter) withoutNaNGuard(v *ir.Value) (*ir.Value, bool) {
+	if args := operands(v, ir.Select); args != nil {
+		isNaN, fill, p := args[0], args[1], args[2]
+		if slices.Equal(operands(isNaN, ir.Ne), []*ir.Value{p, p}) && r.usedOnce(isNaN) && len(r.users(p)) == 3 && isNumber(fill, 0) {
+			return p, true
+		}
+	}
+	return v, false
+}
+
+// findLogits returns the nearest matrix product that reaches softmax through elementwise ops alone and is used
+// nowhere else, and the values on the way. It returns nil if there is none.
+func (r *rewriter) findLogits(softmax *ir.Node) (logits *ir.Value, between []*ir.Value) {
+	scores := softmax.Args[0]
+	queue := []*ir.Value{scores}
+	for i := 0; i < len(queue) && i <= 2*maxScoreOps; i++ {
+		switch v := queue[i]; {
+		case hasClass(v, ir.ClassElementwise):
+			for _, a := range v.Def.Args {
+				if !a.Const && a.Shape.Equal(scores.Shape) && !slices.Contains(queue, a) {
+					queue = append(queue, a)
+				}
+			}
+		case is[ir.MatMul](v.Op()) && v.Equal(scores.Type):
+			if between, ok := r.flowsOnlyInto(v, softmax); ok {
+				return v, between
+			}
+		}
+	}
+	return nil, nil
+}
+
+// flowsOnlyInto reports whether every path from v leads through a few elementwise ops into end,
+// and returns their results.
+func (r *rewriter) flowsOnlyInto(v *ir.Value, end *ir.Node) ([]*ir.Value, bool) {
+	reached := []*ir.Value{v}
+	for i := 0; i < len(reached); i++ {
+		for _, user := range r.users(reached[i]) {
+			switch {
+			case user == end:
+			case user == nil || ir.ClassOf(user.Op) != ir.ClassElementwise || len(reached) > maxScoreOps:
+				return nil, false
+			case !slices.Contains(reached, user.Results[0]):
+				reached = append(reached, user.Results[0])
+			}
+		}
+	}
+	return reached[1:], true
+}
+
+// unscaled returns what stands for the old value v without the scalar that last multiplied or divided it, and
+// scale times that factor. A nil scale is 1.
+func (r *rewriter) unscaled(v, scale *ir.Value) (*ir.Value, *ir.Value) {
+	product, perm := untransposed(v)
+	if !r.usedOnce(v) || !r.usedOnce(product) {
+		return r.now(v), scale
+	}
+	for _, op := range []ir.Elementwise{ir.Mul, ir.Div} {
+		for _, args := range orders(product, op) {
+			if !allOnes(args[1].Shape) || !args[0].Equal(product.Type) {
+				continue
+			}
+			switch factor := r.Reshape(r.now(args[1])); {
+			case scale != nil:
+				scale = r.Apply(op, scale, factor)
+			case op == ir.Div:
+				scale = r.Apply(op, r.Like(factor, 1), factor)
+			default:
+				scale = factor
+			}
+			return r.Transpose(r.now(args[0]), perm...), scale
+		}
+	}
+	return r.now(v), scale
+}
