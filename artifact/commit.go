@@ -14,7 +14,7 @@ import (
 type Contents struct {
 	Module   *ir.Module        // for its sizes, and its entries' names and types
 	Targets  map[string]string // the resolved target of each backend in use
-	Launches []Launch
+	Launches []*ir.Node        // the launches of the plan, in its order
 
 	Shared, Static []byte // the libraries
 
@@ -28,16 +28,15 @@ type Contents struct {
 // The manifest is renamed last, and names only files that never change, so its readers see the old build or the
 // new one. Programs that link libNAME.so find their index by its layout, so an old library keeps its weights.
 func (f *Folder) Commit(c Contents) (*Manifest, error) {
-	weights := func(name string) string { return filepath.Join(f.weightsDir(), name) }
+	weights := func(name string) string { return filepath.Join(WeightsDir(f.name), name) }
 	m := &Manifest{
-		Format:   Format,
-		Name:     f.name,
-		Targets:  c.Targets,
-		Library:  fmt.Sprintf("lib%s.%s.so", f.name, contentName(c.Shared)),
-		Weights:  weights(contentName(c.Index) + ".checkpoint"),
-		Launches: c.Launches,
+		Format:  Format,
+		Name:    f.name,
+		Targets: c.Targets,
+		Library: fmt.Sprintf("lib%s.%s.so", f.name, contentName(c.Shared)),
+		Weights: weights(contentName(c.Index) + ".checkpoint"),
 	}
-	m.Sizes, m.Entries = signatures(c.Module)
+	m.describe(c.Module, c.Launches)
 	header, python, err := bindings(m)
 	if err != nil {
 		return nil, err

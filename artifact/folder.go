@@ -33,7 +33,7 @@ type Folder struct {
 
 // Open creates dir and waits until no other build is writing to it. Name is the model's Identifier.
 func Open(ctx context.Context, dir, name string) (*Folder, error) {
-	if !usable(name) {
+	if Identifier(name) != name {
 		return nil, fmt.Errorf("%q is not an identifier", name)
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
@@ -58,9 +58,8 @@ func Open(ctx context.Context, dir, name string) (*Folder, error) {
 func (f *Folder) Close() error { return f.lock.Close() }
 
 // Weights returns the folder that the build's shards go into.
-func (f *Folder) Weights() string { return f.path(f.weightsDir()) }
+func (f *Folder) Weights() string { return f.path(WeightsDir(f.name)) }
 
-func (f *Folder) weightsDir() string      { return f.name + ".weights" }
 func (f *Folder) path(file string) string { return filepath.Join(f.dir, file) }
 
 // survey finds out which files earlier builds wrote.
@@ -178,7 +177,7 @@ func (f *Folder) prune(keep Generations) {
 	entries, _ := os.ReadDir(f.Weights())
 	for _, e := range entries {
 		if packed.MatchString(e.Name()) {
-			f.ours[filepath.Join(f.weightsDir(), e.Name())] = true
+			f.ours[filepath.Join(WeightsDir(f.name), e.Name())] = true
 		}
 	}
 	needed := map[string]bool{ManifestFile: true}
@@ -189,7 +188,7 @@ func (f *Folder) prune(keep Generations) {
 		if needed[file] || os.Remove(f.path(file)) != nil {
 			continue
 		}
-		if dir := filepath.Dir(file); dir != "." && dir != f.weightsDir() {
+		if dir := filepath.Dir(file); dir != "." && dir != WeightsDir(f.name) {
 			_ = os.Remove(f.path(dir)) // the weights folder of another name goes once it is empty
 		}
 	}

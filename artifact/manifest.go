@@ -9,16 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
-
-	"modelc.dev/modelc/ir"
 )
 
 // ManifestFile is the manifest's name in an artifact's folder.
 const ManifestFile = "manifest.json"
 
-// Format is the version of the manifest and of the folder's layout.
+// Format is the version of the manifest and of the folder's layout. templates/model.py has it too.
 const Format = 1
 
 // A Manifest describes one build. Its paths are relative to the folder that holds it.
@@ -66,8 +62,9 @@ type Tensor struct {
 // A Launch labels one step that runs a partition.
 type Launch struct {
 	Backend string `json:"backend"`
-	Label   string `json:"label"`            // the partition's ops and shapes
-	Source  string `json:"source,omitempty"` // the node of the model that it mostly comes from
+	Ops     string `json:"ops"`
+	Shapes  string `json:"shapes"`           // of the operands and results
+	Source  string `json:"source,omitempty"` // the model's name for the node that it mostly comes from
 }
 
 // Read returns the manifest of the artifact in dir.
@@ -90,39 +87,4 @@ func Read(dir string) (*Manifest, error) {
 		return nil, fmt.Errorf("%s is not a manifest of modelc", path)
 	}
 	return m, nil
-}
-
-// sizeSymbol matches a size in the text of an ir.Dim.
-var sizeSymbol = regexp.MustCompile(`s\d+`)
-
-// signatures returns m's sizes and entries as a manifest lists them.
-func signatures(m *ir.Module) ([]Size, []Entry) {
-	var sizes []Size
-	for _, s := range m.Sizes {
-		sizes = append(sizes, Size(s))
-	}
-	dimension := func(d ir.Dim) any {
-		if k, fixed := d.Const(); fixed {
-			return k
-		}
-		return sizeSymbol.ReplaceAllStringFunc(d.String(), func(symbol string) string {
-			i, _ := strconv.Atoi(symbol[1:])
-			return m.Sizes[i].Name
-		})
-	}
-	tensors := func(names []string, values []*ir.Value) []Tensor {
-		list := make([]Tensor, len(values))
-		for i, v := range values {
-			list[i] = Tensor{Name: names[i], DType: v.DType.String(), Shape: make([]any, v.Rank())}
-			for axis, d := range v.Shape {
-				list[i].Shape[axis] = dimension(d)
-			}
-		}
-		return list
-	}
-	var entries []Entry
-	for _, e := range m.Entries {
-		entries = append(entries, Entry{e.Name, tensors(e.Inputs, e.Func.Params), tensors(e.Outputs, e.Func.Results)})
-	}
-	return sizes, entries
 }

@@ -20,6 +20,9 @@ var reserved = strings.Fields(`
 	static_assert static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef
 	typeid typename typeof union unix unsigned using virtual void volatile wchar_t while with xor xor_eq yield`)
 
+// inUse lists the namespaces, classes and Python modules that the bindings rely on, which a model would hide.
+var inUse = strings.Fields(`Error Session Tensor View modelc std collections ctypes json numpy os pathlib typing weakref`)
+
 // maxIdentifier keeps every file name that holds an identifier under the usual limit of 255 bytes.
 const maxIdentifier = 128
 
@@ -36,12 +39,18 @@ func usable(name string) bool {
 // A name that is an identifier in all of them stays as it is. Any other is cut down to one, and ends in part of
 // its digest, so that "a/b" and "a-b" differ from each other and from "a_b".
 func Identifier(name string) string {
-	if usable(name) {
+	if usable(name) && !slices.Contains(inUse, name) {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
 	return fmt.Sprintf("%s_%x", stem(name, "model"), sum[:4])
 }
+
+// Symbol returns the name under which the libraries of the model with the given Identifier export its program.
+func Symbol(name string) string { return "modelc_program_" + name }
+
+// WeightsDir returns the name of the weights folder of the model with the given Identifier.
+func WeightsDir(name string) string { return name + ".weights" }
 
 // stem returns the letters and digits of name, with prefix before them unless they begin with a letter.
 // It leaves room for a suffix.
@@ -88,8 +97,8 @@ func members(names []string, prefix string, taken ...string) []string {
 func cString(s string) string {
 	var b strings.Builder
 	for _, c := range []byte(s) {
-		// A question mark could begin a trigraph, and an asterisk could open or close a comment.
-		if c < ' ' || c > '~' || strings.IndexByte(`"\?*`, c) >= 0 {
+		// A question mark could begin a trigraph, and a slash could open or close a comment.
+		if c < ' ' || c > '~' || strings.IndexByte(`"\?/`, c) >= 0 {
 			fmt.Fprintf(&b, `\%03o`, c)
 		} else {
 			b.WriteByte(c)

@@ -22,7 +22,7 @@ type Input struct {
 
 	// Assembly defines the model's descriptor. Includes holds the files that it takes in with .incbin, by name:
 	// the plan, and the code of kernels that a driver loads.
-	Assembly string
+	Assembly []byte
 	Includes map[string][]byte
 
 	// The shared library exports those symbols of Runtime and Assembly that are not hidden, and none of Objects.
@@ -66,7 +66,7 @@ func Run(ctx context.Context, c *cache.Cache, in Input) (*Libraries, error) {
 
 func (in Input) assembly() step {
 	const source = "descriptor.s"
-	files := map[string][]byte{source: []byte(in.Assembly)}
+	files := map[string][]byte{source: in.Assembly}
 	maps.Copy(files, in.Includes)
 	return step{kind: "assemble", files: files, args: []string{"-c", source}}
 }

@@ -30,7 +30,7 @@ func object(t testing.TB, source string) []byte {
 func model(t testing.TB, name string, plan byte) link.Input {
 	return link.Input{
 		Name: name,
-		Assembly: fmt.Sprintf(`.data
+		Assembly: fmt.Appendf(nil, `.data
 .globl %[1]s
 .type %[1]s, %%object
 .balign 8

@@ -36,7 +36,7 @@ var rules = map[string]rule{
 	"cmd/modelc":   {anything: true, never: backends},
 	"host":         {anything: true, never: append([]string{"cmd"}, backends...)},
 	"actions":      {only: []string{"artifact", "cache", "importer", "passes", "plan", "plugins/sdk", "runtime", "ir"}},
-	"artifact":     {only: []string{"ir"}},
+	"artifact":     {only: []string{"ir", "runtime"}},
 	"cache":        {},
 	"cache/digest": {},
 	"importer":     {only: []string{"ir"}},
