@@ -21,13 +21,20 @@ func sinkTranspose(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
 		return r.sinkThroughReshape(x, perm, op.Shape)
 	}
 	op := beforeTranspose(n.Op, perm)
-	if op == nil || is[ir.Gather](op) && args[1].Rank() != 1 {
+	if op == nil || is[ir.Gather](op) && args[1].Rank() != 1 || !leavesChannelsLast(perm) && !r.usedOnce(n.Args[0]) {
 		return nil
 	}
 	return r.Transpose(r.Apply(op, append([]*ir.Value{x}, args[1:]...)...), perm...)
 }
 
 func isTransposed(v *ir.Value) bool { return !v.Const && is[ir.Transpose](v.Op()) }
+
+// leavesChannelsLast reports whether perm turns channels-last into channels-first. Such a Transpose sinks even
+// where that makes two of it, because the convolutions that follow will cancel them.
+func leavesChannelsLast(perm []int) bool {
+	last := len(perm) - 1
+	return last >= 2 && slices.Equal(perm, append([]int{0, last}, ir.Axes(1, last)...))
+}
 
 // untransposed returns x and perm such that v is x transposed by perm, which may be the identity.
 func untransposed(v *ir.Value) (*ir.Value, []int) {
@@ -81,9 +88,7 @@ func (r *rewriter) sinkJointly(n *ir.Node, args []*ir.Value) *ir.Value {
 		_, own := untransposed(a)
 		return !slices.Equal(own, perm)
 	}
-	// Channels-last is worth one new Transpose, because the convolutions that follow will want it too.
-	channelsLast := len(perm) > 2 && slices.Equal(perm, append([]int{0, len(perm) - 1}, ir.Axes(1, len(perm)-1)...))
-	if !channelsLast && slices.ContainsFunc(args, costly) {
+	if !leavesChannelsLast(perm) && (!r.usedOnce(n.Args[lead]) || slices.ContainsFunc(args, costly)) {
 		return nil
 	}
 	args = mapValues(args, func(a *ir.Value) *ir.Value {

@@ -10,9 +10,9 @@ import (
 // surroundings hash to a multiple of cutOdds. An edit then moves a cut or two before they fall in step again.
 // Only a run with no such node, as when all are alike, is cut by count.
 const (
-	minGroup  = 16 // the activations and masks in real models are shorter, and so stay whole
-	maxGroup  = 96 // five times cutOdds more, so that under 1% of a varied run's cuts are by count
-	cutOdds   = 16
+	minGroup  = 16  // the activations and masks in real models are shorter, and so stay whole
+	maxGroup  = 144 // four times cutOdds more, so that 2% of a varied run's cuts are by count
+	cutOdds   = 32  // twice minGroup, so that most marks are far enough from the last to be cuts
 	cutWindow = 4
 )
 
