@@ -18,7 +18,7 @@ func matchAttention(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
 	p, zeroNaN := r.withoutNaNGuard(n.Args[0])
 	softmax, ok := p.Op().(ir.Softmax)
 	batch := p.Shape[:p.Rank()-2]
-	if !ok || softmax.Axis != p.Rank()-1 || !r.usedOnce(n.Args[0]) || !n.Results[0].Shape[:len(batch)].Equal(batch) {
+	if !ok || p.Const || softmax.Axis != p.Rank()-1 || !r.usedOnce(n.Args[0]) || !n.Results[0].Shape[:len(batch)].Equal(batch) {
 		return nil
 	}
 	logits, between := r.findLogits(p.Def)
@@ -98,7 +98,7 @@ func (r *rewriter) flowsOnlyInto(v *ir.Value, end *ir.Node) ([]*ir.Value, bool) 
 // scale times that factor. A nil scale is 1.
 func (r *rewriter) unscaled(v, scale *ir.Value) (*ir.Value, *ir.Value) {
 	product, perm := untransposed(v)
-	if !r.usedOnce(v) || !r.usedOnce(product) {
+	if v.Const || !r.usedOnce(v) || !r.usedOnce(product) {
 		return r.now(v), scale
 	}
 	for _, op := range []ir.Elementwise{ir.Mul, ir.Div} {

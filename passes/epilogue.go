@@ -90,7 +90,7 @@ func (g *group) canEndAt(m *member) bool {
 // surroundings hashes the nodes that lead to v, as far back as depth. Of a Const, only the type counts.
 func surroundings(v *ir.Value, depth int) uint64 {
 	// A node with many operands ends the search, which keeps its cost constant.
-	if depth == 0 || v.Const || v.Def == nil || isControl(v.Def) || len(v.Def.Args) > 8 {
+	if depth == 0 || v.Const || v.Def == nil || isControl(v.Def) || len(v.Def.Args) > 4 {
 		return fingerprint("", v.Type, 0)
 	}
 	return structure(v.Def, func(a *ir.Value) uint64 { return surroundings(a, depth-1) })

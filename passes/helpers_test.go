@@ -1,13 +1,13 @@
 package passes
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
+	"modelc.dev/modelc/ir/irtest"
 )
 
 // fusing returns a backend that takes and fuses everything but the named ops.
@@ -36,14 +36,14 @@ func parse(t testing.TB, text string) *ir.Func {
 func module(f *ir.Func) *ir.Module { return &ir.Module{Entries: []*ir.Entry{{Name: "main", Func: f}}} }
 
 // split runs the passes on f, by default for one backend that takes everything.
-func split(t testing.TB, f *ir.Func, backends ...Backend) (*ir.Func, []Refusal) {
+func split(t irtest.T, f *ir.Func, backends ...Backend) (*ir.Func, []Refusal) {
 	t.Helper()
 	if backends == nil {
 		backends = []Backend{fusing("cpu")}
 	}
 	m, refusals, err := Run(module(f), Options{Backends: backends, Verify: true})
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	checkPartitioned(t, m.Entries[0].Func, backends...)
 	return m.Entries[0].Func, refusals
@@ -74,18 +74,18 @@ func novel(before, after []string) []string {
 }
 
 // checkPartitioned checks what Run promises of its result, and that each of backends got only what it takes.
-func checkPartitioned(t testing.TB, f *ir.Func, backends ...Backend) {
+func checkPartitioned(t irtest.T, f *ir.Func, backends ...Backend) {
 	t.Helper()
 	eachNode(module(f), func(n *ir.Node) {
 		if needsBackend(n) && !is[ir.Reshape](n.Op) {
-			t.Errorf("%s is in no partition", ir.Name(n.Op))
+			t.Fatalf("%s is in no partition", ir.Name(n.Op))
 		}
 	})
 	for _, launch := range launches(f) {
 		users := launch.Func.Users()
 		for _, p := range launch.Func.Params {
 			if n := len(users[p]); n == 0 || p.Const && n > 1 {
-				t.Errorf("a parameter has %d uses in\n%v", n, launch.Func)
+				t.Fatalf("a parameter has %d uses in\n%v", n, launch.Func)
 			}
 		}
 		work := slices.DeleteFunc(slices.Clone(launch.Func.Nodes), func(n *ir.Node) bool { return is[ir.Literal](n.Op) })
@@ -95,51 +95,42 @@ func checkPartitioned(t testing.TB, f *ir.Func, backends ...Backend) {
 				anchors++
 			}
 			if !needsBackend(n) || anchors > 1 {
-				t.Errorf("%s does not belong in\n%v", ir.Name(n.Op), launch.Func)
+				t.Fatalf("%s does not belong in\n%v", ir.Name(n.Op), launch.Func)
 			}
 			for _, b := range backends {
 				fuses := len(work) == 1 || len(n.Args) == 0 || slices.Contains(b.Fuses, ir.ClassOf(n.Op))
 				if b.Name == launch.Backend && (!b.Covers(n) || !fuses) {
-					t.Errorf("%s does not take the %s in\n%v", b.Name, ir.Name(n.Op), launch.Func)
+					t.Fatalf("%s does not take the %s in\n%v", b.Name, ir.Name(n.Op), launch.Func)
 				}
 			}
 		}
 	}
 }
 
-// tensor returns small seeded values, which are also valid indices into most axes. Every size is 3.
-func tensor(rng *rand.Rand, t ir.Type) ir.Tensor {
-	shape := t.Shape.Eval([]int64{3, 3})
-	n, _ := ir.Fixed(shape...).Elements().Const()
-	values := make([]float64, n)
-	for i := range values {
-		if values[i] = rng.NormFloat64() / 2; !t.DType.IsFloat() {
-			values[i] = float64(rng.IntN(2))
-		}
-	}
-	return eval.FromFloats(t.DType, shape, values)
-}
-
-// checkSameResults runs both functions on seeded inputs.
+// checkSameResults runs both functions on seeded inputs. Every size is 3, and every integer is 0 or 1.
 func checkSameResults(t testing.TB, before, after *ir.Func) {
 	t.Helper()
 	rng := rand.New(rand.NewPCG(1, 2))
 	var args []ir.Tensor
 	for _, p := range before.Params {
-		args = append(args, tensor(rng, p.Type))
+		arg := irtest.Tensor(rng, p.DType, p.Shape.Eval([]int64{3, 3})...)
+		if p.DType.IsInt() {
+			values := eval.Ints(arg)
+			for i := range values {
+				values[i] &= 1
+			}
+			arg = eval.FromInts(p.DType, arg.Shape, values)
+		}
+		args = append(args, arg)
 	}
-	want, err := eval.Run(before, args)
-	if err != nil {
-		t.Fatal(err)
-	}
+	checkResults(t, before, after, args)
+}
+
+func checkResults(t irtest.T, before, after *ir.Func, args []ir.Tensor) {
+	t.Helper()
 	got, err := eval.Run(after, args)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v, running\n%v", err, after)
 	}
-	for i := range want {
-		a, b := eval.Floats(got[i]), eval.Floats(want[i])
-		if !got[i].Type().Equal(want[i].Type()) || !slices.EqualFunc(a, b, func(x, y float64) bool { return math.Abs(x-y) <= 1e-4*(1+math.Abs(y)) }) {
-			t.Errorf("result %d is %v, not %v", i, a, b)
-		}
-	}
+	irtest.Check(t, before, args, got)
 }

@@ -26,6 +26,8 @@ type member struct {
 	generated   bool // it follows from sizes alone, through repeatable nodes
 	chain       int  // how many repeatable nodes in a row end here
 	feedsAnchor bool // its result goes into an anchor, directly or through views
+	unmarked    int  // the longest run of unmarked nodes that ends here
+	cut         bool // it ends a long run, and joins no user
 	stored      bool // its result is in a buffer
 
 	demand // of its users
@@ -46,6 +48,7 @@ func partition(c *compilation, m *ir.Module) (*ir.Module, error) {
 		cut := cutter{compilation: c, rewriter: r, members: make(map[*ir.Node]*member, len(r.old.Nodes))}
 		cut.survey()
 		cut.growEpilogues()
+		cut.markRuns()
 		cut.joinUsers()
 		return r.rewrite(cut.emit)
 	}), nil

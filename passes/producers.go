@@ -6,14 +6,14 @@ import (
 	"modelc.dev/modelc/ir"
 )
 
-// Long runs of light nodes are cut as backup tools cut files: past minGroup nodes, at the first whose
-// surroundings hash to a multiple of cutOdds. An edit then moves a cut or two before they fall in step again.
-// Only a run with no such node, as when all are alike, is cut by count.
+// Long runs of elementwise and move nodes are cut by their content. One node in markOdds is marked, by a hash of
+// the markWindow nodes before it, and a mark that follows minRun unmarked nodes is a cut. An edit therefore
+// moves no cut further away than those. Only a stretch without a cut, as when all nodes are alike, is cut by count.
 const (
-	minGroup  = 16  // the activations and masks in real models are shorter, and so stay whole
-	maxGroup  = 144 // four times cutOdds more, so that 2% of a varied run's cuts are by count
-	cutOdds   = 32  // twice minGroup, so that most marks are far enough from the last to be cuts
-	cutWindow = 4
+	minRun     = 16 // the activations and masks in real models are shorter, and so stay whole
+	markOdds   = 16 // gives the most cuts for that minRun: one in 45 nodes
+	markWindow = 4
+	maxGroup   = 128
 )
 
 // maxChain bounds the views in a row that each of their users repeats. Grouped-query attention has five.
@@ -77,7 +77,7 @@ func (c *cutter) settle(m *member) demand {
 		return m.demand
 	case is[ir.Reshape](m.Op):
 		return demand{buffer: true}
-	case !m.repeatable && f.group != nil && !m.buffer && m.fusesOn(f.group.backend) && f.group.hasRoomFor(m):
+	case !m.repeatable && !m.buffer && !m.cut && f.group != nil && f.group.size < maxGroup && m.fusesOn(f.group.backend):
 		f.group.add(m)
 	default:
 		f = frame{group: c.found(m)}
@@ -88,9 +88,25 @@ func (c *cutter) settle(m *member) demand {
 	return demand{frame: f, backends: 1 << m.group.backend}
 }
 
-func (g *group) hasRoomFor(m *member) bool {
-	// FNV's low bits follow from its input's low bits alone, so the high ones are used.
-	return g.size < minGroup || g.size < maxGroup && (surroundings(m.Results[0], cutWindow)>>32)%cutOdds != 0
+// markRuns finds the cuts in long runs.
+func (c *cutter) markRuns() {
+	for _, m := range c.order {
+		if isAnchor(m.Node) {
+			continue
+		}
+		for _, a := range m.Args {
+			if operand := c.members[a.Def]; operand != nil {
+				m.unmarked = max(m.unmarked, operand.unmarked)
+			}
+		}
+		switch {
+		case m.repeatable:
+		case (surroundings(m.Results[0], markWindow)>>32)%markOdds == 0: // FNV mixes its low bits poorly
+			m.cut, m.unmarked = m.unmarked >= minRun, 0
+		default:
+			m.unmarked++
+		}
+	}
 }
 
 // ofOperand returns the frame in which n, itself in f, steps through operand i:

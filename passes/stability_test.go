@@ -13,6 +13,7 @@ import (
 
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
+	"modelc.dev/modelc/ir/irtest"
 )
 
 // An encoder is a small transformer, spelled out in primitives, with the liberties that exporters take.
@@ -75,7 +76,7 @@ func (e *encoder) constant(key any, t ir.Tensor) *ir.Value {
 }
 
 func (e *encoder) weight(shape ...int64) *ir.Value {
-	return e.constant(shape, tensor(e.rng, ir.Type{DType: ir.F32, Shape: ir.Fixed(shape...)}))
+	return e.constant(shape, irtest.Tensor(e.rng, ir.F32, shape...))
 }
 
 func (e *encoder) number(x float64) *ir.Value {
