@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -39,17 +40,22 @@ type task struct {
 // the others and is returned once they have stopped.
 func (e *Executor) run(ctx context.Context, tasks ...task) error {
 	slices.SortStableFunc(tasks, func(a, b task) int { return cmp.Compare(b.cost, a.cost) })
-	group, running := errgroup.WithContext(ctx)
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var group sync.WaitGroup
 	for _, t := range tasks {
 		if e.slots.Acquire(running, 1) != nil {
 			break
 		}
-		group.Go(func() error {
-			defer e.slots.Release(1)
-			return t.run(running)
+		group.Go(func() {
+			defer e.slots.Release(1) // after stop, so that no task starts in the place of one that failed
+			if err := t.run(running); err != nil {
+				stop(err)
+			}
 		})
 	}
-	return cmp.Or(group.Wait(), ctx.Err())
+	group.Wait()
+	return context.Cause(running)
 }
 
 // lookup reports whether the cache has an output for key that decode takes.
