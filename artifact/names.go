@@ -47,7 +47,7 @@ func Identifier(name string) string {
 }
 
 // Symbol returns the name under which the libraries of the model with the given Identifier export its program.
-func Symbol(name string) string { return "modelc_program_" + name }
+func Symbol(name string) string { return name + "_program" }
 
 // WeightsDir returns the name of the weights folder of the model with the given Identifier.
 func WeightsDir(name string) string { return name + ".weights" }

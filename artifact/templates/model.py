@@ -156,7 +156,8 @@ def _convert(want: TensorInfo, value: ArrayLike) -> NDArray[Any]:
 
 def _on_release(owner: object, *call: Any) -> None:
     """Calls a function once owner is no longer used, but not at exit, when another thread may still be running it."""
-    weakref.finalize(owner, *call).atexit = False
+    finalizer: Any = weakref.finalize(owner, *call)  # its stub does not know that atexit can be set
+    finalizer.atexit = False
 
 
 class _Library:

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -14,9 +13,10 @@ import (
 const (
 	// The first calls fault in the weights and the arena and start the threads.
 	warmupRuns = 3
-	// minRuns gives a median some meaning when calls are slow; maxRuns bounds the memory for times when they are quick.
+	// minRuns gives a median some meaning when calls are slow.
 	minRuns = 5
-	maxRuns = 1_000_000
+	// MaxRuns is the most calls that are timed. It bounds the memory for their times.
+	MaxRuns = 1_000_000
 )
 
 // BenchOptions say how long to measure.
@@ -46,7 +46,7 @@ type Partition struct {
 }
 
 // Bench times calls with the given inputs. A profile takes as many calls again, so that it does not slow the timed ones.
-func (r *Runner) Bench(ctx context.Context, inputs map[string]ir.Tensor, o BenchOptions) (*Timing, error) {
+func (r *Runner) Bench(inputs map[string]ir.Tensor, o BenchOptions) (*Timing, error) {
 	args, err := arrange(r.Inputs, inputs)
 	if err != nil {
 		return nil, err
@@ -57,13 +57,13 @@ func (r *Runner) Bench(ctx context.Context, inputs map[string]ir.Tensor, o Bench
 	}
 	defer call.Close()
 
-	if _, err := repeat(ctx, call, warmupRuns, o.Warmup); err != nil {
+	if _, err := repeat(call, warmupRuns, o.Warmup); err != nil {
 		return nil, err
 	}
 	if o.Runs > 0 {
 		o.Duration = 0
 	}
-	times, err := repeat(ctx, call, cmp.Or(o.Runs, minRuns), o.Duration)
+	times, err := repeat(call, cmp.Or(o.Runs, minRuns), o.Duration)
 	if err != nil {
 		return nil, err
 	}
@@ -84,13 +84,13 @@ func (r *Runner) Bench(ctx context.Context, inputs map[string]ir.Tensor, o Bench
 }
 
 // repeat makes at least the given number of calls, for at least the given time, and returns the time of each.
-func repeat(ctx context.Context, call *loader.Call, runs int, duration time.Duration) ([]time.Duration, error) {
+func repeat(call *loader.Call, runs int, duration time.Duration) ([]time.Duration, error) {
 	var times []time.Duration
-	for began := time.Now(); len(times) < runs || time.Since(began) < duration && len(times) < maxRuns; {
+	for began := time.Now(); len(times) < runs || time.Since(began) < duration && len(times) < MaxRuns; {
 		start := time.Now()
 		err := call.Run()
 		times = append(times, time.Since(start))
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
