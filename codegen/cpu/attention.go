@@ -1,0 +1,103 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"modelc.dev/modelc/codegen"
+	"modelc.dev/modelc/ir"
+)
+
+// attentionProducts returns the products of queries by keys, and of probabilities by values.
+func attentionProducts(n *ir.Node) (logits, values product) {
+	q, v := n.Args[0].Shape, n.Args[2].Shape
+	rank := len(q)
+	batch, queries, keys := q[:rank-2], q[rank-2:rank-1], v[rank-2]
+	return matrixProduct(batch, queries, q[rank-1], keys), matrixProduct(batch, queries, keys, v[rank-1])
+}
+
+// attentionTiles returns the best tiles of one height for the two products.
+func (m Machine) attentionTiles(logits, values product) (first, second tile) {
+	best := int64(math.MaxInt64)
+	for _, a := range m.tiles(logits) {
+		for _, b := range m.tiles(values) {
+			height := min(a.height, b.height)
+			a, b := tile{height, a.width}, tile{height, b.width}
+			if cost := m.cycles(logits, a)*estimate(logits.depth[0]) + m.cycles(values, b)*estimate(values.depth[0]); cost < best {
+				first, second, best = a, b, cost
+			}
+		}
+	}
+	return first, second
+}
+
+// attention prints a nest that takes one tile of queries through both products and the softmax between them,
+// so the scores never leave the first-level cache.
+func (g *generator) attention(s *codegen.Stage) {
+	n := s.Root.Def
+	queries, keys, values := n.Args[0], n.Args[1].Def.Args[0], n.Args[2]
+	logits, weighted := attentionProducts(n)
+	first, second := g.lowering.machine.attentionTiles(logits, weighted)
+	rows := tileRows(logits.rows[0], first.height)
+	length, stride := logits.columns, logits.columns.RoundUp(first.width)
+	score := g.tileFunctions(rows, tileSpec{tile: first, loops: g.loops(logits, queries), stride: stride})
+	weigh := g.tileFunctions(rows, tileSpec{tile: second, loops: []loop{{length, ir.Int(1)}}, stride: ir.Int(second.width)})
+
+	perTask := ir.Int(ceilDiv(taskWork, rows.height*estimate(length.Mul(logits.depth[0].Add(weighted.columns)))))
+	g.parallel(s, slices.Concat(logits.batch, ir.Shape{rows.tiles.CeilDiv(perTask)}), func(task codegen.Index) {
+		batch := task[:len(task)-1]
+		sums := g.workspace(stride.Plus(second.width).Times(rows.height))
+		scores := make([]string, rows.height)
+		for r := range scores {
+			scores[r] = g.Temp("f32 *const", "%s + %s", sums, g.Dim(stride.Times(int64(r)).Plus(rows.height*second.width))).Text
+		}
+		g.Linef("f32 gains[%d];", rows.height)
+		g.span(task[len(batch)], perTask, rows.tiles, func(i ir.Dim) {
+			pointers := g.rowPointers(logits, queries, batch, rows, i, ir.Int(0))
+			g.For(length.CeilDiv(ir.Int(first.width)), func(panel ir.Dim) {
+				to := codegen.Expr{Text: fmt.Sprintf("%s + %s", scores[0], g.Dim(panel.Times(first.width)))}
+				score(i, tileCall{rows: pointers, right: g.panelPointer(keys, batch, panel, ir.Int(0)), sums: to})
+			})
+			g.Range(ir.Int(0), rows.count(i), ir.Int(rows.height), func(r ir.Dim) {
+				row := slices.Concat(batch, codegen.Index{g.Let(g.Dim(rows.start(i).Add(r)), rows.rows)})
+				g.Linef("gains[%s] = %s;", g.Dim(r), g.exponentiate(n, row, g.Temp("vf *", "(vf *)(%s + %s)", scores[0], g.Dim(r.Mul(stride))), length))
+			})
+			g.For(weighted.columns.CeilDiv(ir.Int(second.width)), func(panel ir.Dim) {
+				weigh(i, tileCall{rows: scores, right: g.panelPointer(values, batch, panel, ir.Int(0)), sums: sums})
+				g.finishTile(s.Root, weighted, second, batch, rows, i, panel, sums, func(sum codegen.Expr, r ir.Dim, _ codegen.Index) codegen.Expr {
+					return g.Apply(ir.Mul, ir.F32, sum, codegen.Expr{Text: "gains[" + g.Dim(r) + "]"})
+				})
+			})
+		})
+	})
+}
+
+// exponentiate turns one row of logits, in place, into probabilities that lack only the factor it returns.
+func (g *generator) exponentiate(n *ir.Node, row codegen.Index, logits codegen.Expr, length ir.Dim) codegen.Expr {
+	op := n.Op.(ir.Attention)
+	vectors := length.CeilDiv(ir.Int(g.Lanes))
+	at := func(j ir.Dim) codegen.Expr {
+		return codegen.Expr{Text: fmt.Sprintf("%s[%s]", logits, g.Dim(j)), Vector: true}
+	}
+	peak := g.Across(ir.Max, g.Fold(ir.Max, ir.F32, true, vectors, func(j ir.Dim) (e codegen.Expr) {
+		g.Vector(j, length, func(key ir.Dim) {
+			e = g.Inner(op.Score, slices.Concat(row, codegen.Index{key}), g.Temp("vf", "%s", at(j)), n.Args[3:])
+			e = g.Keep(e, g.Float(math.Inf(-1)))
+		})
+		g.Assign(at(j), e, ir.F32)
+		return e
+	}))
+	total := g.Across(ir.Add, g.Fold(ir.Add, ir.F32, true, vectors, func(j ir.Dim) codegen.Expr {
+		e := g.Apply(ir.Exp, ir.F32, g.Apply(ir.Sub, ir.F32, at(j), peak))
+		g.Assign(at(j), e, ir.F32)
+		return e
+	}))
+	if op.ZeroNaN { // one NaN makes the total, and so every probability, NaN
+		g.If(fmt.Sprintf("%s != %[1]s", total), func() {
+			g.For(vectors, func(j ir.Dim) { g.Assign(at(j), g.Float(0), ir.F32) })
+			g.Assign(total, g.Float(0), ir.F32)
+		})
+	}
+	return g.Temp("f32", "%s == 0 ? 0 : 1 / %[1]s", total)
+}
