@@ -18,7 +18,7 @@ func fusing(name string, without ...string) Backend {
 	for d := ir.Bool; d <= ir.F64; d++ {
 		b.DTypes = append(b.DTypes, d)
 	}
-	for class := ir.ClassSource; class < ir.ClassControl; class++ {
+	for class := range ir.ClassControl {
 		b.Fuses = append(b.Fuses, class)
 	}
 	return b

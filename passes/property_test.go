@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"flag"
 	"hash/crc32"
 	"slices"
 	"testing"
@@ -10,6 +11,14 @@ import (
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/irtest"
 )
+
+// The seed is fixed unless the command line gives another; -rapid.seed=0 picks one at random.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // drawBackend draws a backend that lacks some ops, fuses some classes and may refuse nodes one by one.
 func drawBackend(t *rapid.T, name string) Backend {
