@@ -61,8 +61,8 @@ $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 requirements: | $(VENV)/bin/uv
-	$(VENV)/bin/uv pip compile --quiet --python $(VENV) --no-annotate --custom-compile-command 'make requirements' \
-		requirements.in --output-file requirements.txt
+	$(VENV)/bin/uv pip compile --quiet --python $(VENV) --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command 'make requirements' requirements.in --output-file requirements.txt
 
 clean:
 	rm -rf bin out

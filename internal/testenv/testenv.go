@@ -101,7 +101,7 @@ func Model(t testing.TB, name, variant string) string {
 	if _, err := os.Stat(path); err == nil {
 		return path
 	}
-	if err := produce(dir, Python(t), "-m", "bench.models", name, "--variants", variant); err != nil {
+	if err := produce(dir, Python(t), "-m", "bench.models", "--models", name, "--variants", variant); err != nil {
 		Missing(t, "cannot get the model %s-%s: %v", name, variant, err)
 	}
 	if _, err := os.Stat(path); err != nil {

@@ -1,0 +1,38 @@
+"""What the benchmarks' command lines and Markdown reports have in common."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from bench.models import EXPORTS, MODELS, ensure
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    """Returns a parser with the flags that choose models."""
+    flags = argparse.ArgumentParser(description=description)
+    flags.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    flags.add_argument("--variant", choices=EXPORTS, help="the export to use (default: each model's usual one)")
+    return flags
+
+
+def files(args: argparse.Namespace) -> dict[str, Path]:
+    """Returns the ONNX files of the chosen models."""
+    return {
+        name: ensure(name, args.variant if args.variant in MODELS[name].variants else MODELS[name].usual)
+        for name in args.models
+    }
+
+
+def table(title: str, columns: list[str]) -> None:
+    """Starts a table, under a line that names the machine."""
+    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    cpu = match[1] if match else os.uname().machine
+    print(f"\n{title}, on {cpu} ({len(os.sched_getaffinity(0))} cores):\n")
+    row(columns)
+    row(["---"] + ["---:"] * (len(columns) - 1))
+
+
+def row(cells: Iterable[object]) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
