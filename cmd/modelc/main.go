@@ -32,8 +32,8 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand()
-	root.AddCommand(newRunCommand(), newBenchCommand())
+	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand())
+	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand())
 	return root
 }
 

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"modelc.dev/modelc/host"
+	"modelc.dev/modelc/host/display"
+)
+
+func newBuildCommand() *cobra.Command {
+	var o host.Options
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "build MODEL -o DIR",
+		Short:   "Compile a model into a library, its headers and its weights",
+		Example: "  modelc build bert.onnx -o out/bert --dim batch=1 --dim sequence=1..512",
+		Args:    oneModel,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			o.Model = args[0]
+			if o.Output == "" {
+				return usagef("name the artifact's folder with -o DIR")
+			}
+			if err := o.Check(); err != nil {
+				return usageError{err}
+			}
+			show := display.Plain
+			if asJSON {
+				show = display.JSON
+			}
+			return host.Build(cmd.Context(), o, show(cmd.OutOrStdout(), cmd.ErrOrStderr()))
+		},
+	}
+	cmd.Flags().StringVarP(&o.Output, "output", "o", "", "write the artifact into `DIR`")
+	cmd.Flags().StringVar(&o.Name, "name", "", "call the library lib`NAME`.so (default the model file's name)")
+	addModelFlags(cmd, &o)
+	cmd.Flags().IntVarP(&o.Jobs, "jobs", "j", 0, "run `N` compiles at once (default one for each processor)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one line of JSON, after a failure too")
+	return cmd
+}
+
+func oneModel(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usagef("name one model, not %d", len(args))
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package host runs one build from end to end, and reports on it through a stream of events.
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"modelc.dev/modelc/actions"
+	"modelc.dev/modelc/actions/link"
+	"modelc.dev/modelc/actions/pack"
+	"modelc.dev/modelc/artifact"
+	"modelc.dev/modelc/plan"
+	"modelc.dev/modelc/runtime"
+)
+
+// Build compiles a model into the folder o.Output. Unless it succeeds, the artifact that was there stays as it was.
+// The last event that emit gets is a Summary. Emit may be nil.
+func Build(ctx context.Context, o Options, emit func(Event)) error {
+	began := time.Now()
+	s := newSession(o, emit)
+	err := s.run(ctx, s.build)
+	if s.summary.OK = err == nil; err != nil {
+		s.summary.Error = err.Error()
+	}
+	s.summary.Seconds, s.summary.PeakHeapBytes = seconds(began), mappedBytes()
+	s.send(s.summary)
+	return err
+}
+
+func (s *session) build(ctx context.Context) error {
+	// The runtime is the longest compile and needs nothing from the model, so it starts first.
+	runtimeObject := s.object(ctx, "runtime", actions.Source{Files: runtime.Sources(), Main: runtime.Main, Flags: runtime.Flags()})
+	cut, err := s.split(ctx, nil)
+	if err != nil {
+		return err
+	}
+	drivers := s.drivers(ctx, cut)
+	if err := s.compile(ctx, cut); err != nil {
+		return err
+	}
+	end := s.phase("plan")
+	p, err := cut.plan()
+	end()
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Model, err)
+	}
+
+	name := s.name()
+	folder, err := artifact.Open(ctx, s.Output, name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	contents := artifact.Contents{Module: cut.module, Targets: cut.targets(), IndexName: p.Layout.IndexName()}
+	for _, launch := range p.Launches {
+		contents.Launches = append(contents.Launches, launch.Node)
+	}
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.pack(running, p, folder.Weights(), &contents) })
+	group.Go(func() error {
+		in, err := s.linkInput(name, cut, p, runtimeObject, drivers)
+		if err != nil {
+			return err
+		}
+		defer s.phase("link")()
+		libraries, err := link.Run(running, s.cache, in)
+		if err == nil {
+			contents.Shared, contents.Static = libraries.Shared, libraries.Static
+		}
+		return err
+	})
+	if err := cmp.Or(s.files.explain(group.Wait()), ctx.Err()); err != nil {
+		return err
+	}
+	defer s.phase("publish")()
+	if _, err := folder.Commit(contents); err != nil {
+		return err
+	}
+	s.update(func() { s.summary.Library = filepath.Join(s.Output, "lib"+name+".so") })
+	return nil
+}
+
+func (s *session) compile(ctx context.Context, cut *split) error {
+	defer s.phase("compile")()
+	return s.executor.Compile(ctx, cut.units, func(label string, elapsed time.Duration) {
+		s.update(func() {
+			s.summary.Compiled++
+			s.emit(Compiled{s.summary.Compiled, s.summary.Unique - s.summary.Cached, label, elapsed})
+		})
+	})
+}
+
+func (s *session) pack(ctx context.Context, p *plan.Plan, dir string, contents *artifact.Contents) error {
+	defer s.phase("pack")()
+	packed, err := pack.Run(ctx, p, pack.Options{Dir: dir, Jobs: s.Jobs, Cache: s.cache})
+	if err != nil {
+		return err
+	}
+	s.update(func() { s.summary.PackedBytes = packed.WrittenBytes })
+	for _, shard := range packed.Index.Shards {
+		contents.Shards = append(contents.Shards, shard.Name)
+	}
+	contents.Index, err = packed.Index.Encode()
+	return err
+}
