@@ -52,7 +52,7 @@ func NewSpace(sizes int) *Space { return &Space{sizes: sizes} }
 
 // Var returns a new variable that lies in [0, extent). Its name in the code starts with prefix.
 func (s *Space) Var(prefix string, extent ir.Dim) ir.Dim {
-	s.vars = append(s.vars, variable{fmt.Sprintf("%s%d", prefix, len(s.vars)), extent})
+	s.vars = append(s.vars, variable{fmt.Sprintf("%s_%d", prefix, len(s.vars)), extent})
 	return ir.Sym(s.sizes + len(s.vars) - 1)
 }
 
