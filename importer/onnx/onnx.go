@@ -48,7 +48,7 @@ func Import(path string, o importer.Options) (*ir.Module, error) {
 		return nil, err
 	}
 	var m *ir.Module
-	if err := ir.Try(func() { m = im.module(file) }); err != nil {
+	if err := ir.Try(func() { im.model = readModel(file); m = im.module() }); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return m, nil
@@ -69,8 +69,7 @@ func (im *importing) open(path string) (file importer.File, err error) {
 	return file, err
 }
 
-func (im *importing) module(file importer.File) *ir.Module {
-	im.model = readModel(file)
+func (im *importing) module() *ir.Module {
 	require(len(im.graph.outputs) > 0, "the model has no outputs")
 	im.survey()
 	entry := &ir.Entry{Name: "main"}

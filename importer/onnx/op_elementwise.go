@@ -11,9 +11,9 @@ func elementwiseOps() table {
 	t := table{
 		"Greater":        {2, "", swapped(ir.Lt)},
 		"GreaterOrEqual": {2, "", swapped(ir.Le)},
-		"Sum":            {variadic, "", single(folded(ir.Add))},
-		"Min":            {variadic, "", single(folded(ir.Min))},
-		"Max":            {variadic, "", single(folded(ir.Max))},
+		"Sum":            {variadic, "", folded(ir.Add)},
+		"Min":            {variadic, "", folded(ir.Min)},
+		"Max":            {variadic, "", folded(ir.Max)},
 		"Mean":           {variadic, "", single(mean)},
 		"Mod":            {2, "fmod", single(mod)},
 		"Pow":            {2, "", single(pow)},
@@ -56,17 +56,20 @@ func swapped(op ir.Elementwise) lowering {
 	return single(func(c *call) *ir.Value { return c.broadcasting(op, c.in(1), c.in(0)) })
 }
 
-func folded(op ir.Elementwise) func(c *call) *ir.Value {
-	return func(c *call) *ir.Value {
-		total := c.in(0)
-		for _, x := range c.all()[1:] {
-			total = c.broadcasting(op, total, x)
-		}
-		return total
-	}
+func folded(op ir.Elementwise) lowering {
+	return single(func(c *call) *ir.Value { return c.fold(op, c.all()) })
 }
 
-func mean(c *call) *ir.Value { return c.with(ir.Div, folded(ir.Add)(c), float64(len(c.args))) }
+// fold combines one or more values from the left.
+func (c *call) fold(op ir.Elementwise, values []*ir.Value) *ir.Value {
+	total := values[0]
+	for _, x := range values[1:] {
+		total = c.broadcasting(op, total, x)
+	}
+	return total
+}
+
+func mean(c *call) *ir.Value { return c.with(ir.Div, c.fold(ir.Add, c.all()), float64(len(c.args))) }
 
 func (c *call) sigmoid(x *ir.Value) *ir.Value { return c.Apply(ir.Sigmoid{}, x) }
 

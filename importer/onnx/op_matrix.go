@@ -10,6 +10,7 @@ func matrixOps() table {
 	return table{
 		"MatMul": {2, "", single(matMul)},
 		"Gemm":   {3, "alpha beta transA transB", single(gemm)},
+		"Einsum": {variadic, "equation", widened(single(einsum))},
 	}
 }
 

@@ -46,6 +46,7 @@ func (c *call) padsSame() bool {
 }
 
 // halves divides a total padding between the two ends. Only SAME_UPPER puts an odd element at the high one.
+// ConvTranspose's text had this the other way round before opset 11; ONNX Runtime follows the later text in all.
 func (c *call) halves(total ir.Dim) (low, high ir.Dim) {
 	half := total.Div(ir.Int(2))
 	if c.text("auto_pad", "NOTSET") == "SAME_UPPER" {

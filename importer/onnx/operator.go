@@ -27,7 +27,10 @@ const variadic = math.MaxInt
 
 func operators() table {
 	all := table{}
-	for _, part := range []table{elementwiseOps(), sourceOps(), shapeOps(), indexOps(), reduceOps(), normOps(), matrixOps(), windowOps()} {
+	for _, part := range []table{
+		elementwiseOps(), formulaOps(), sourceOps(), shapeOps(), indexOps(), sampleOps(),
+		reduceOps(), normOps(), matrixOps(), attentionOps(), windowOps(), controlOps(),
+	} {
 		maps.Copy(all, part)
 	}
 	return all
