@@ -64,7 +64,7 @@ func (g *generator) matMul(dtype ir.DType) value {
 		y = g.filter(dtype, shape, most(depth))
 	} else {
 		y = g.arranged(dtype, shape, g.operand)
-		magnitude *= y.magnitude * float64(most(depth)) / 2
+		magnitude *= y.magnitude * float64(most(depth)+1) / 2
 	}
 	if g.sometimes(6) { // which puts the weight or the repeated batch on the left
 		x.Value, y.Value = g.b.SwapLast(x.Value), g.b.SwapLast(y.Value)

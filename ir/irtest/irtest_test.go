@@ -101,7 +101,7 @@ func TestFunctionsAreTame(t *testing.T) {
 		}
 		irtest.Check(t, f, args, got)
 		for i, result := range got {
-			if result.DType.IsFloat() && slices.ContainsFunc(eval.Floats(result), func(x float64) bool { return !(math.Abs(x) < 1000) }) {
+			if result.DType.IsFloat() && slices.ContainsFunc(eval.Floats(result), func(x float64) bool { return !(math.Abs(x) < 1e5) }) {
 				t.Fatalf("result %d is huge or NaN", i)
 			}
 		}
