@@ -38,7 +38,8 @@ type Backend struct {
 
 // Describe asks a plugin about itself, unless it has answered before and its tools are as they were.
 func (e *Executor) Describe(ctx context.Context, name string, plugin Plugin, config sdk.Config, machine sdk.Machine) (*Backend, error) {
-	b := &Backend{Name: name, plugin: plugin, config: config, identity: cache.Key{}.WithDigest("plugin", plugin.Digest())}
+	// The name counts because one binary may be several backends, by the name that it is called.
+	b := &Backend{Name: name, plugin: plugin, config: config, identity: cache.Key{}.WithDigest("plugin", plugin.Digest(), name)}
 	key := cache.NewKey("describe").WithKey(b.identity).WithKey(configKey(config)).WithKey(machineKey(machine)).
 		WithDigest("environment", digest.Of(fmt.Appendf(nil, "%q", plugin.Environment()))) // values may be secrets
 	data, tools, err := e.cache.Observe(key, func() ([]byte, []string, error) {
@@ -81,10 +82,10 @@ func (e *Executor) accept(ctx context.Context, b *Backend, nodes []*ir.Func) ([]
 	}
 	refusals, err := b.plugin.Accept(ctx, b.config, nodes)
 	if err != nil {
-		return nil, b.blame(err)
+		return nil, err
 	}
 	if len(refusals) != len(nodes) {
-		return nil, b.blame(pluginBug("it gave %d answers about %d nodes", len(refusals), len(nodes)))
+		return nil, pluginBug("it gave %d answers about %d nodes", len(refusals), len(nodes))
 	}
 	output, err := json.Marshal(refusals)
 	if err != nil {

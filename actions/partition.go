@@ -61,7 +61,7 @@ func newUnit(b *Backend, f *ir.Func, t *Toolchain) (*Unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.Key = cache.NewKey("compile").With("backend", b.Name).WithDigest("unit", digest.Of(unit)).WithKey(b.identity)
+	u.Key = cache.NewKey("compile").WithDigest("unit", digest.Of(unit)).WithKey(b.identity)
 	if b.UsesCC {
 		u.Key, u.job.CC, u.tools = u.Key.WithKey(t.Compile), t.CC, append(u.tools, t.files)
 	}
