@@ -13,7 +13,9 @@ const chunkElements = 1 << 17
 
 // Stream evaluates f, which has one result, and writes the result's bytes to w. The views, padding, concatenation
 // and arithmetic that f ends in are done a piece at a time, so the result is never in memory at once.
-func Stream(w io.Writer, f *ir.Func, args []ir.Tensor) error { return stream(w, f, args, chunkElements) }
+func Stream(w io.Writer, f *ir.Func, args []ir.Tensor) error {
+	return stream(w, f, args, chunkElements)
+}
 
 func stream(w io.Writer, f *ir.Func, args []ir.Tensor, chunk int64) error {
 	return ir.Try(func() {
