@@ -37,10 +37,10 @@ type binding struct {
 }
 
 type boundEntry struct {
-	Name            string
-	Prefix          string // of its C constants
-	Method, Results string // the C++ method and the struct that it returns
-	Inputs, Outputs []boundTensor
+	Name             string
+	Constant, Prefix string // the C constant for its number, and what begins its other constants
+	Method, Results  string // the C++ method and the struct that it returns
+	Inputs, Outputs  []boundTensor
 }
 
 type boundTensor struct{ Name, ID, Type, Element string }
@@ -54,9 +54,10 @@ func bindings(m *Manifest) (header, python []byte, err error) {
 	}
 	for i, id := range members(names, "entry") {
 		e := m.Entries[i]
-		bound := boundEntry{e.Name, m.Name, "run", "Outputs", bindTensors(e.Inputs, "input", "outputs"), bindTensors(e.Outputs, "output")}
+		bound := boundEntry{e.Name, m.Name + "_ENTRY", m.Name, "run", "Outputs", bindTensors(e.Inputs, "input", "outputs"), bindTensors(e.Outputs, "output")}
 		if len(m.Entries) > 1 {
-			bound.Prefix, bound.Method, bound.Results = m.Name+"_ENTRY_"+id, "run_"+id, "Outputs_"+id
+			bound.Constant += "_" + id
+			bound.Prefix, bound.Method, bound.Results = bound.Constant, "run_"+id, "Outputs_"+id
 		}
 		b.Entries = append(b.Entries, bound)
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -73,7 +74,7 @@ func (f *Folder) survey() error {
 	case err != nil:
 		return err
 	case json.Unmarshal(text, &old) != nil || old.Format == 0:
-		return f.inTheWay(ManifestFile)
+		return fmt.Errorf("%s is damaged, or modelc did not write it; move it, or choose another folder", f.path(ManifestFile))
 	}
 	f.old = old.Generations
 	written := slices.Concat([]string{ManifestFile}, old.Files, old.Previous)
@@ -98,10 +99,6 @@ func (f *Folder) survey() error {
 	return nil
 }
 
-func (f *Folder) inTheWay(file string) error {
-	return fmt.Errorf("the build would replace %s, which modelc did not write; move it, or choose another folder or --name", f.path(file))
-}
-
 // A file is one output, by its path within the folder.
 type file struct {
 	path string
@@ -120,20 +117,23 @@ var rename = os.Rename
 // replace puts files in place in the order given, except those that are there already. It writes them all
 // before it renames any, so a full disk changes nothing.
 //
-// Nothing is synced, which would cost more than the rest of a rebuild. The next build mends what a power
-// failure leaves, since it compares contents.
+// Nothing is synced, which would cost more than the rest of a rebuild. The next build mends a file that a power
+// failure cut short, since it compares contents.
 func (f *Folder) replace(files []file) error {
 	var changed []file
-	var names []string
+	var names, foreign []string
 	for _, o := range files {
 		switch current, err := os.ReadFile(f.path(o.path)); {
 		case err == nil && bytes.Equal(current, o.data):
 			continue
 		case !errors.Is(err, fs.ErrNotExist) && !f.ours[o.path]:
-			return f.inTheWay(o.path)
+			foreign = append(foreign, f.path(o.path))
 		}
 		changed = append(changed, o)
 		names = append(names, o.path, o.temporary())
+	}
+	if len(foreign) > 0 {
+		return fmt.Errorf("the build would replace %s, which modelc did not write; choose another folder or --name", strings.Join(foreign, ", "))
 	}
 	if len(changed) == 0 {
 		return nil

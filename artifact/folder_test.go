@@ -181,7 +181,7 @@ func TestUsersFilesAreNeverReplaced(t *testing.T) {
 		dir := t.TempDir()
 		const mine = `{"name": "mine"}`
 		write(t, filepath.Join(dir, file), mine)
-		if err := publish(t, dir, "model", "one"); err == nil || !strings.Contains(err.Error(), file+", which modelc did not write") {
+		if err := publish(t, dir, "model", "one"); err == nil || !strings.Contains(err.Error(), file) || !strings.Contains(err.Error(), "modelc did not write") {
 			t.Errorf("%s: got %v", file, err)
 		}
 		if !holds(filepath.Join(dir, file), mine) {

@@ -20,8 +20,11 @@ var reserved = strings.Fields(`
 	static_assert static_cast stderr stdin stdout struct switch template this thread_local throw true try typedef
 	typeid typename typeof union unix unsigned using virtual void volatile wchar_t while with xor xor_eq yield`)
 
-// inUse lists the namespaces, classes and Python modules that the bindings rely on, which a model would hide.
-var inUse = strings.Fields(`Error Session Tensor View modelc std collections ctypes json numpy os pathlib typing weakref`)
+// inUse lists the C++ names, C headers and Python modules that the bindings rely on, which a model would hide.
+var inUse = strings.Fields(`
+	Error Session Tensor View modelc std
+	alloca ctype endian features locale pthread sched stddef stdint stdio stdlib string strings time wchar
+	collections ctypes json numpy os pathlib typing weakref`)
 
 // maxIdentifier keeps every file name that holds an identifier under the usual limit of 255 bytes.
 const maxIdentifier = 128

@@ -2,7 +2,6 @@ package tests
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -38,7 +37,7 @@ func TestExamples(t *testing.T) {
 		"C++ shared": func(t *testing.T) []string {
 			return []string{compile(t, t.TempDir(), "c++", stroke+".cpp", shared(t, dir)...)}
 		},
-		"Python": func(t *testing.T) []string { return python(t, stroke+".py", dir) },
+		"Python": func(t *testing.T) []string { return python(t, dir, stroke+".py") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := succeed(t, nil, command(t)...); got != want {
@@ -61,7 +60,7 @@ func TestCXXClass(t *testing.T) {
 func TestPythonLoader(t *testing.T) {
 	t.Parallel()
 	dir, other := build(t, host.Options{Module: lookup(2)}), build(t, host.Options{Module: lookup(5)})
-	succeed(t, nil, append(python(t, "testdata/lookup.py", dir), filepath.Join(other, "model.weights"))...)
+	succeed(t, nil, python(t, dir, "testdata/lookup.py", filepath.Join(other, "model.weights"))...)
 }
 
 // A loaded model keeps its build while others replace it, and loading again gives the newest.
@@ -81,6 +80,28 @@ func TestRebuildWhileLoaded(t *testing.T) {
 	got, err := loaded.Run(named(first, arguments(first)))
 	must(t, err)
 	check(t, first, arguments(first), got)
+}
+
+func TestSeveralEntries(t *testing.T) {
+	t.Parallel()
+	var negate, constant ir.Builder
+	m := &ir.Module{Entries: []*ir.Entry{
+		{Name: "negate", Inputs: []string{"x"}, Outputs: []string{"y"}, Func: negate.Func(negate.Apply(ir.Neg, negate.Param(ir.Type{DType: ir.I32})))},
+		{Name: "no inputs", Outputs: []string{"y"}, Func: constant.Func(constant.Apply(eval.Weight(eval.FromInts(ir.I32, nil, []int64{7}))))},
+	}}
+	dir := build(t, host.Options{Module: m})
+
+	if got := succeed(t, nil, modelc(t, "run", dir, "--signature", "no inputs")...); got != "\"y\" i32[]: 7\n" {
+		t.Errorf("run printed %q", got)
+	}
+	if r := execute(t, nil, modelc(t, "run", dir)...); r.status != 1 || !strings.Contains(r.stderr, "--signature") {
+		t.Errorf("without a signature: %+v", r)
+	}
+	succeed(t, nil, compile(t, dir, "c++", saveSource(t, `#include "model.h"
+static_assert(model_ENTRY_no_inputs == 1 && model_ENTRY_negate_INPUTS == 1, "");
+int main() { modelc::model::Model m; return m.run_negate(m.run_no_inputs().y).y.data.at(0) != -7; }
+`), static(t, dir)...))
+	succeed(t, nil, python(t, dir, "-c", `import model; m = model.Model(); assert m.run({"x": m.run({}, "no inputs")["y"]}, "negate") == {"y": -7}`)...)
 }
 
 func TestNames(t *testing.T) {
@@ -119,7 +140,7 @@ func TestNames(t *testing.T) {
 	})
 	t.Run("Python", func(t *testing.T) {
 		out := filepath.Join(t.TempDir(), "out.npz")
-		succeed(t, nil, append(python(t, "testdata/names.py", dir), in, out)...)
+		succeed(t, nil, python(t, dir, "testdata/names.py", in, out)...)
 		check(t, m, args, loadOutputs(t, m, out))
 	})
 	t.Run("C", func(t *testing.T) {
@@ -127,8 +148,7 @@ func TestNames(t *testing.T) {
 		check(t, m, args, decode(t, succeed(t, encode(args), program)))
 	})
 	t.Run("C++", func(t *testing.T) {
-		source := filepath.Join(t.TempDir(), "names.cpp")
-		must(t, os.WriteFile(source, fmt.Appendf(nil, `#include <cerrno>
+		source := saveSource(t, fmt.Sprintf(`#include <cerrno>
 #include <cstdio>
 #include "model.h"
 static_assert(model_IN_a_b == 1 && model_IN_x_0 == 4 && model_INPUTS == %d, "");
@@ -137,7 +157,7 @@ int main() {
   int want = 0;
   for (const auto &sum : {%[2]s}) if (sum.data.at(0) != 101 * want++) return 1;
 }
-`, len(names), strings.Join(sums, ", "), strings.Join(values, ", ")), 0o600))
+`, len(names), strings.Join(sums, ", "), strings.Join(values, ", ")))
 		succeed(t, nil, compile(t, dir, "c++", source, append(static(t, dir), "-std=c++17")...))
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -118,13 +117,16 @@ func modelc(t *testing.T, args ...string) []string {
 	return append([]string{filepath.Join(testenv.Bin(t), "modelc")}, args...)
 }
 
-// python returns the command that runs a script with dirs on its module path.
-func python(t *testing.T, script string, dirs ...string) []string {
-	path := "PYTHONPATH="
-	for _, dir := range dirs {
-		path += dir + string(filepath.ListSeparator)
-	}
-	return []string{"env", path[:len(path)-1], testenv.Python(t), "-B", "-W", "error", script}
+// python returns the command that runs Python with dir on its module path.
+func python(t *testing.T, dir string, args ...string) []string {
+	return append([]string{"env", "PYTHONPATH=" + dir, testenv.Python(t), "-B", "-W", "error"}, args...)
+}
+
+// saveSource writes a C++ file and returns its path.
+func saveSource(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "main.cpp")
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }
 
 // static and shared return what compiling and linking with the artifact in dir adds to a command.
@@ -198,7 +200,7 @@ func loadOutputs(t *testing.T, m *ir.Module, path string) []ir.Tensor {
 		outputs = append(outputs, arrays[name])
 	}
 	if len(arrays) != len(outputs) {
-		must(t, fmt.Errorf("%s holds %d arrays, not %d", path, len(arrays), len(outputs)))
+		t.Fatalf("%s holds %d arrays, not %d", path, len(arrays), len(outputs))
 	}
 	return outputs
 }

@@ -51,10 +51,9 @@ func TestTwoModelsShareAPartition(t *testing.T) {
 		})
 	}
 	t.Run("C++ headers", func(t *testing.T) {
-		source := filepath.Join(t.TempDir(), "pair.cpp")
-		must(t, os.WriteFile(source, fmt.Appendf(nil, "#include FIRST_HEADER\n#include SECOND_HEADER\n"+
+		source := saveSource(t, fmt.Sprintf("#include FIRST_HEADER\n#include SECOND_HEADER\n"+
 			"int main() { return modelc::%s::Model().info().launch_count == modelc::%s::Model().info().launch_count; }\n",
-			manifest(t, dirs[0]).Name, manifest(t, dirs[1]).Name), 0o600))
+			manifest(t, dirs[0]).Name, manifest(t, dirs[1]).Name))
 		succeed(t, nil, compile(t, t.TempDir(), "c++", source, slices.Concat(macros, shared(t, dirs[0]), shared(t, dirs[1]))...))
 	})
 }

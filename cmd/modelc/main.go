@@ -33,7 +33,6 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand())
-	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand())
 	return root
 }
 
