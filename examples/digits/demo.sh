@@ -27,7 +27,7 @@ say "Compile a briefly trained model, with an empty cache"
 build first.onnx
 
 say "Link a C program to it, and read these digits"
-show cc $example/classify.c -I$work/lib -L$work/lib -ldigits '-Wl,-rpath,$ORIGIN/lib' -o $work/classify
+show cc $example/classify.c -I$work/lib -L$work/lib -ldigits -Wl,-rpath,"$PWD/$work/lib" -o $work/classify
 cat $example/digits.txt
 classify
 
