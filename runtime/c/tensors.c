@@ -123,13 +123,39 @@ static modelc_status check_apart(const modelc_context *c, const plan_tensor *p, 
   return MODELC_OK;
 }
 
+static bool holds(const region *r, const modelc_tensor *t) {
+  return r->device == t->device && (uintptr_t)t->data - (uintptr_t)r->address < (uintptr_t)r->capacity;
+}
+
+/* The region for an output that is sized by data, when the caller wants it on another device. */
+static region *moved_output(const modelc_context *c, const plan_tensor *p) {
+  return &c->regions[c->model->plan->slots.count + (p - c->model->tensors)];
+}
+
+/* Checks that no input is the memory that an earlier run lent for output p, which this run will overwrite. */
+static modelc_status check_not_fed_back(const modelc_context *c, const plan_tensor *p) {
+  const modelc_model *m = c->model;
+  const region *own = &c->regions[m->buffers[m->words[p->buffers.first]].slot];
+  for (int64_t i = 0; i < c->entry->inputs.count; i++) {
+    const modelc_tensor *t = &c->inputs[i];
+    if ((holds(own, t) || holds(moved_output(c, p), t)) && needed(input(c, i), t)) {
+      return FAIL(c->error, MODELC_ERROR_ARGUMENT, "input \"%s\" is in the context's memory for output \"%s\"; copy it first",
+                  text(m, input(c, i)->name), text(m, p->name));
+    }
+  }
+  return MODELC_OK;
+}
+
 static modelc_status check_tensors(const modelc_context *c, modelc_tensor *outputs) {
   for (int64_t i = 0; i < c->entry->inputs.count; i++) TRY(check_memory(c, "input", input(c, i), &c->inputs[i]));
   for (int64_t i = 0; i < c->entry->outputs.count; i++) {
     const plan_tensor *p = output(c, i);
     set_shape(c, p, p->known_shape, &outputs[i]);
     TRY(check_memory(c, "output", p, &outputs[i]));
-    if (p->sized_by_data) continue;
+    if (p->sized_by_data) {
+      TRY(check_not_fed_back(c, p));
+      continue;
+    }
     TRY(check_apart(c, p, &outputs[i], input(c, 0), c->inputs, c->entry->inputs.count));
     TRY(check_apart(c, p, &outputs[i], output(c, 0), outputs, i));
   }
@@ -174,7 +200,7 @@ static modelc_status deliver(modelc_context *c, modelc_tensor *outputs) {
     int64_t bytes = (int64_t)needed(p, t);
     expose_buffer(c, buffer, true);
     if (p->sized_by_data) {
-      region *moved = &c->regions[m->plan->slots.count + (p - m->tensors)];
+      region *moved = moved_output(c, p);
       if (from.device != t->device) TRY(reserve(c, moved, t->device, bytes));
       t->data = from.device == t->device ? from.address : moved->address;
       t->bytes = (size_t)bytes;
