@@ -99,7 +99,8 @@ func (d Dim) Mul(o Dim) Dim {
 	return sum(terms)
 }
 
-// Div returns d / o, rounded down.
+// Div returns d / o, rounded down. Evident factors cancel, as a reshape needs, so its value is unspecified
+// for sizes that make o zero.
 func (d Dim) Div(o Dim) Dim {
 	if o.Is(0) {
 		return Int(0)

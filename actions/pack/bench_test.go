@@ -71,15 +71,20 @@ func BenchmarkRun(b *testing.B) {
 			check(b, writeFile(path, io.LimitReader(floats{}, size)))
 			openSettled(b, path)
 			o := newOptions(b)
+			run := func(b *testing.B) {
+				_, err := pack.Run(b.Context(), p, o)
+				check(b, err)
+			}
 			b.Run("cold", func(b *testing.B) {
 				measure(b, size, func() {
 					o.Cache = cache.Open(b.TempDir())
-					_, err := pack.Run(b.Context(), p, o)
-					check(b, err)
+					run(b)
 				}, o.Dir)
 			})
 			b.Run("warm", func(b *testing.B) {
-				measure(b, size, func() { _, err := pack.Run(b.Context(), p, o); check(b, err) }, b.TempDir())
+				o.Cache = cache.Open(b.TempDir())
+				run(b)
+				measure(b, size, func() { run(b) }, b.TempDir())
 			})
 			b.Run("copy", func(b *testing.B) {
 				measure(b, size, func() { check(b, writeFile(filepath.Join(o.Dir, "copy"), io.NewSectionReader(file, 0, size))) }, o.Dir)
@@ -110,6 +115,7 @@ func writeFile(path string, r io.Reader) error {
 
 // measure times run, emptying a folder before each turn, and samples the heap.
 func measure(b *testing.B, size int64, run func(), emptied string) {
+	runtime.GC()
 	stop, peak := make(chan struct{}), make(chan uint64)
 	go func() {
 		heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
