@@ -65,13 +65,12 @@ func objects(t testing.TB, flags ...string) []string {
 	t.Helper()
 	c := testenv.CC(t)
 	once, _ := compiled.LoadOrStore(strings.Join(flags, " "), sync.OnceValues(func() (files []string, err error) {
-		dir := must(os.MkdirTemp(sources, "objects-"))
 		for i, unit := range [][]string{
 			{runtime.Main}, {"kernels.c"},
 			{"driver.c", "-D" + runtime.DriverMacro + "=fake_driver"},
 			{"driver.c", "-D" + runtime.DriverMacro + "=other_driver", "-DFAKE_NUMBER=2"},
 		} {
-			files = append(files, filepath.Join(dir, fmt.Sprint(i, ".o")))
+			files = append(files, filepath.Join(sources, fmt.Sprint(i, strings.Join(flags, ""), ".o")))
 			args := slices.Concat(runtime.Flags(), flags, unit, []string{"-c", "-fPIC", "-o", files[i]})
 			if _, err := c.Run(context.Background(), sources, args...); err != nil {
 				return nil, err

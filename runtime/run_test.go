@@ -119,6 +119,61 @@ func @f(%n: i64[1], %step: i64[1], %x: i64[s0]) {
 	}
 }
 
+// Each iteration reads %k before it makes values of the same size, and nothing reads it after the loop.
+func TestALoopKeepsWhatItOnlyReads(t *testing.T) {
+	const text = `
+func @more(%n: i64[1], %step: i64[1], %k: i64[s0], %x: i64[s0]) {
+  %p = launch %n {func=@positive}
+  %c = reshape %p
+  return %c
+}
+func @next(%n: i64[1], %step: i64[1], %k: i64[s0], %x: i64[s0]) {
+  %m = launch %n, %step {func=@add sizes=[1]}
+  %a = launch %k, %x {func=@add sizes=[s0]}
+  %b = launch %a, %a {func=@add sizes=[s0]}
+  %c = launch %a, %b {func=@add sizes=[s0]}
+  return %m, %step, %k, %c
+}
+func @inner(%n: i64[1], %step: i64[1], %k: i64[s0], %x: i64[s0]) {
+  %m = launch %n, %step {func=@add sizes=[1]}
+  %0, %1, %2, %a = while %n, %step, %k, %x {cond=@more body=@next}
+  %b = launch %a, %a {func=@add sizes=[s0]}
+  %c = launch %a, %b {func=@add sizes=[s0]}
+  return %m, %step, %k, %c
+}
+func @f(%n: i64[1], %step: i64[1], %x: i64[s0]) {
+  %k = launch %x, %x {func=@add sizes=[s0]}
+  %0, %1, %2, %y = while %n, %step, %k, %x {cond=@more body=BODY}
+  return %y
+}`
+	m := module(on("cpu", 0, strings.Replace(text, "BODY", "@next", 1)), on("cpu", 0, strings.Replace(text, "BODY", "@inner", 1)))
+	model := load(t, m)
+	for entry := range m.Entries {
+		agree(t, model, m, entry, vector(3), vector(-1), vector(1, 2))
+	}
+}
+
+func TestATransferInABranchServesOnlyThatBranch(t *testing.T) {
+	m := module(parse(`
+func @there(%x: i64[s0]) {
+  %y = launch %x, %x {backend="fake" func=@add sizes=[s0]}
+  return %y
+}
+func @same(%x: i64[s0]) {
+  return %x
+}
+func @f(%c: bool[], %x: i64[s0]) {
+  %a = launch %x, %x {backend="cpu" func=@add sizes=[s0]}
+  %b = if %c, %a {then=@there else=@same}
+  %y = launch %a, %b {backend="fake" func=@add sizes=[s0]}
+  return %y
+}`))
+	model := load(t, m)
+	for c := range int64(2) {
+		agree(t, model, m, 0, eval.FromInts(ir.Bool, nil, []int64{c}), vector(1, 2))
+	}
+}
+
 func TestIntrospection(t *testing.T) {
 	m := module(on("cpu", 0, "func @f(%a: i64[s0], %b: u8[s1,2*s0-1,s3]) {\nreturn %a\n}"), on("cpu", 0, measured))
 	m.Entries[0].Inputs[1] = `é"%s*/`

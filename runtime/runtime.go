@@ -38,5 +38,6 @@ func Sources() map[string][]byte {
 }
 
 // Flags returns the options for compiling Main. Add none that selects a CPU: the runtime must start on any, to
-// say which features it lacks.
-func Flags() []string { return []string{"-std=c11", "-O1", "-pthread"} }
+// say which features it lacks. Every cold build pays for this compile: with gcc 12, -Og takes 0.3 s where -O1 takes
+// 0.4 s, and BenchmarkLaunch differs by under 20 ns a launch.
+func Flags() []string { return []string{"-std=c11", "-Og", "-pthread"} }
