@@ -112,9 +112,9 @@ func formatHeader(t ir.Tensor) []byte {
 	if t.DType.Size() == 1 {
 		order = "|"
 	}
-	var shape string
+	var shape []byte
 	for _, n := range t.Shape {
-		shape += strconv.FormatInt(n, 10) + ","
+		shape = fmt.Appendf(shape, "%d,", n)
 	}
 	text := fmt.Sprintf("{'descr': '%s%s', 'fortran_order': False, 'shape': (%s)}", order, codes[t.DType], shape)
 	start := []byte(magic + "\x01\x00")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
@@ -95,11 +96,11 @@ func differences[E any](t ir.Type, got, want []E, agree func(g, w E) bool) error
 	if len(wrong) > shown+1 {
 		wrong = slices.Delete(wrong, shown, len(wrong)-1)
 	}
-	var lines string
+	var lines strings.Builder
 	for _, i := range wrong {
-		lines += fmt.Sprintf("\n  at %v: got %v, want %v", place(t.Shape.Eval(nil), int64(i)), got[i], want[i])
+		fmt.Fprintf(&lines, "\n  at %v: got %v, want %v", place(t.Shape.Eval(nil), int64(i)), got[i], want[i])
 	}
-	return fmt.Errorf("%s:%s", summary, lines)
+	return fmt.Errorf("%s:%s", summary, &lines)
 }
 
 func place(shape []int64, i int64) []int64 {
