@@ -31,16 +31,20 @@ type Cache struct {
 	writeErr atomic.Pointer[error]
 }
 
-// DefaultDir returns $MODELC_CACHE_DIR, or else a folder in the user's cache folder.
-func DefaultDir() (string, error) {
+// Default returns the cache in $MODELC_CACHE_DIR, or else in the user's cache folder. A user who has none gets
+// a cache that cannot be written.
+func Default() *Cache {
 	if dir := os.Getenv("MODELC_CACHE_DIR"); dir != "" {
-		return dir, nil
+		return Open(dir)
 	}
 	dir, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no folder for the cache (%w); set MODELC_CACHE_DIR", err)
+	if err == nil {
+		return Open(filepath.Join(dir, "modelc"))
 	}
-	return filepath.Join(dir, "modelc"), nil
+	c := Open(os.DevNull)
+	err = fmt.Errorf("%w; set MODELC_CACHE_DIR", err)
+	c.writeErr.Store(&err)
+	return c
 }
 
 // Open returns the cache in dir, which the first Put creates.

@@ -53,7 +53,7 @@ func (s *session) build(ctx context.Context) error {
 	name := s.name()
 	folder, err := artifact.Open(ctx, s.Output, name)
 	if err != nil {
-		return err
+		return fmt.Errorf("opening the output folder: %w", err)
 	}
 	defer folder.Close()
 	contents := artifact.Contents{Module: cut.module, Targets: cut.targets(), IndexName: p.Layout.IndexName()}

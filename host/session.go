@@ -43,7 +43,7 @@ func newSession(o Options, emit func(Event)) *session {
 	if emit == nil {
 		emit = func(Event) {}
 	}
-	return &session{Options: o, emit: emit, summary: Summary{Backends: map[string]int{}, Phases: map[string]float64{}}}
+	return &session{Options: o, cache: cache.Default(), emit: emit, summary: Summary{Backends: map[string]int{}, Phases: map[string]float64{}}}
 }
 
 // run finds the tools, starts to learn what they are, and calls work. Nothing of the session outlives it.
@@ -59,8 +59,8 @@ func (s *session) run(ctx context.Context, work func(context.Context) error) err
 		p.Close()
 	}
 	s.files.close()
-	if s.cache != nil && s.cache.WriteErr() != nil {
-		s.send(Warning{fmt.Sprintf("the cache cannot be written, so the next build will repeat this one's work: %v", s.cache.WriteErr())})
+	if err := s.cache.WriteErr(); err != nil {
+		s.send(Warning{fmt.Sprintf("the cache cannot be written, so the next build will repeat this one's work: %v", err)})
 	}
 	if err != nil && ctx.Err() != nil {
 		return errors.New("interrupted")
@@ -72,11 +72,6 @@ func (s *session) start(ctx context.Context) error {
 	if err := s.Check(); err != nil {
 		return err
 	}
-	dir, err := cache.DefaultDir()
-	if err != nil {
-		return err
-	}
-	s.cache = cache.Open(dir)
 	var damage sync.Once
 	s.executor = actions.NewExecutor(s.cache, s.Jobs, func(reason error) {
 		damage.Do(func() { s.send(Warning{fmt.Sprintf("redoing what the cache has lost: %v", reason)}) })

@@ -1,11 +1,17 @@
 package main
 
 import (
+	"runtime"
+
 	"github.com/spf13/cobra"
 
 	"modelc.dev/modelc/host"
 	"modelc.dev/modelc/host/display"
 )
+
+// ballast is the size of an allocation, never touched, that puts off the first garbage collection until as much
+// again is allocated. A rebuild of BERT-base allocates 9 MB, and collecting took over a tenth of its processor time.
+const ballast = 12 << 20
 
 func newBuildCommand() *cobra.Command {
 	var o host.Options
@@ -23,6 +29,7 @@ func newBuildCommand() *cobra.Command {
 			if err := o.Check(); err != nil {
 				return usageError{err}
 			}
+			defer runtime.KeepAlive(make([]byte, ballast))
 			show := display.Plain
 			if asJSON {
 				show = display.JSON

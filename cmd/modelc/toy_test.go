@@ -15,6 +15,8 @@ var toyDriver string
 // toyBackend is a selective backend with a driver. Its device can only negate, and its code is a count of elements.
 type toyBackend struct{}
 
+var _ sdk.Accepter = toyBackend{}
+
 func (toyBackend) Describe(_ context.Context, c sdk.Config, _ sdk.Machine) (*sdk.Description, error) {
 	return &sdk.Description{
 		Target:  fmt.Sprint(c.Target, "/", c.Precision, "/", c.Options["mood"]),

@@ -211,7 +211,7 @@ func TestCloseEndsAStuckPluginAndItsChildren(t *testing.T) {
 
 func TestAKilledHostLeavesNothingRunning(t *testing.T) {
 	host := exec.Command(os.Args[0])
-	temp, err := os.MkdirTemp("", "host") // short enough to take the socket too
+	temp, err := os.MkdirTemp("", "host") //nolint:usetesting // It must be short enough to take the socket.
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package cc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -40,7 +41,9 @@ func (c Compiler) Inspect(ctx context.Context) (*Toolchain, error) {
 	defer os.RemoveAll(dir)
 	_, dryRun, err := c.run(ctx, dir, "-###", "-pipe", "-fPIC", "-shared", "-x", "c", os.DevNull, "-o", "out.so")
 	if err != nil {
-		return nil, err
+		// A plain call gives the same complaint without the page that -### prints around it.
+		_, plain := c.Run(ctx, dir, "-fsyntax-only", "-x", "c", os.DevNull)
+		return nil, cmp.Or(plain, err)
 	}
 	commands := parseCommands(string(dryRun))
 	if len(commands) < 2 {
