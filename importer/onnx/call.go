@@ -129,16 +129,16 @@ func (c *call) constants(i int) []int64 {
 
 // floats is constants for an input of any type.
 func (c *call) floats(i int) []float64 {
-	v := c.in(i)
-	if !v.Const || !small(v) {
+	t, known := constant(c.in(i))
+	if !known {
 		c.unresolved(i)
 	}
-	return eval.Floats(constant(v))
+	return eval.Floats(t)
 }
 
 func (c *call) unresolved(i int) {
-	require(!c.in(i).Const, "input %d (%q) has more than the limit of %d elements", i, c.inputs[i], maxStatic)
-	ir.Failf("input %d (%q) must be known at build time; bind the model's inputs that it follows from with --const, or pin their sizes with --dim",
+	require(!c.in(i).Const, "input %d (%q) is too large to compute at build time", i, c.inputs[i])
+	ir.Failf("input %d (%q) must be known at build time; bind the inputs that it follows from with --const, or pin their sizes with --dim",
 		i, c.inputs[i])
 }
 

@@ -90,18 +90,28 @@ func (c *call) floorMod(x, y *ir.Value) *ir.Value {
 	return c.where(c.Apply(ir.And, opposed, c.with(ir.Ne, r, 0)), c.add(r, y), r)
 }
 
-// pow compiles in only the exponents that belong to formulas. Any other may be learned, and stays a weight.
 func pow(c *call) *ir.Value {
 	x, y := c.in(0), c.in(1)
-	if y.Const && y.Shape.Elements().Is(1) {
-		if power := c.fixedPower(c.Raise(x, y.Rank()), eval.Floats(constant(y))[0]); power != nil {
-			return power
-		}
+	if power := c.constantPower(x, y); power != nil {
+		return power
 	}
 	if !x.DType.IsFloat() && y.DType.IsFloat() {
 		return c.Cast(c.broadcasting(ir.Pow, c.Cast(x, ir.F64), c.Cast(y, ir.F64)), x.DType)
 	}
 	return c.broadcasting(ir.Pow, x, c.Cast(y, x.DType))
+}
+
+// constantPower compiles in only the exponents that belong to formulas. Any other may be learned, so it must
+// stay a weight, and the result is nil.
+func (c *call) constantPower(x, y *ir.Value) *ir.Value {
+	if !y.Shape.Elements().Is(1) {
+		return nil
+	}
+	exponent, known := constant(y)
+	if !known {
+		return nil
+	}
+	return c.fixedPower(c.Raise(x, y.Rank()), eval.Floats(exponent)[0])
 }
 
 // fixedPower returns x to the power k if that needs no Pow, or nil.

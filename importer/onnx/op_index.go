@@ -77,7 +77,7 @@ func (c *call) rows(x, indices *ir.Value, batch int64) (merged, row *ir.Value) {
 	last := indices.Rank() - 1
 	require(batch >= 0 && batch <= int64(last), "indices %v do not fit %v with %d batch dimensions", indices.Shape, x.Shape, batch)
 	depth, fixed := indices.Shape[last].Const()
-	require(fixed && depth >= 1 && batch+depth <= int64(x.Rank()), "indices %v do not fit %v", indices.Shape, x.Shape)
+	require(fixed && depth >= 1 && batch+depth <= int64(x.Rank()), "indices %v do not fit %v%s", indices.Shape, x.Shape, c.sizes.legend(indices.Shape[last]))
 	lead, tuples := x.Shape[:batch+depth], indices.Shape[:last]
 	row = c.offsets(lead, func(axis int) *ir.Value {
 		if int64(axis) < batch {
@@ -109,7 +109,7 @@ func scatterElements(c *call) *ir.Value {
 func scatterND(c *call) *ir.Value { return c.scatter(c.rows(c.in(0), c.indices(1), 0)) }
 
 func oneHot(c *call) *ir.Value {
-	c.args = []*ir.Value{c.Cast(c.in(0), ir.I64), c.Cast(c.in(1), ir.I64), c.Reshape(c.in(2), ir.Int(2))}
+	c.args = []*ir.Value{c.Cast(c.in(0), ir.I64), c.Cast(c.in(1), ir.I64), c.reshaped(c.in(2), ir.Fixed(2))}
 	indices, depth := c.in(0), c.extent(c.dim(1))
 	axis := axisOf(c.int("axis", -1), indices.Rank()+1)
 	indices = c.Reshape(indices, slices.Insert(slices.Clone(indices.Shape), axis, ir.Int(1))...)

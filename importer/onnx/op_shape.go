@@ -134,7 +134,7 @@ func (c *call) concat(axis int, parts ...*ir.Value) *ir.Value {
 func split(c *call) []*ir.Value {
 	x, axis, n := c.in(0), c.axis(0), int64(len(c.outputs))
 	whole, lengths := x.Shape[axis], c.dimList("split", 1)
-	require(c.int("num_outputs", n) == n, "num_outputs is not the number of outputs, %d", n)
+	require(n > 0 && c.int("num_outputs", n) == n, "num_outputs is not the number of outputs, %d", n)
 	if len(lengths) == 0 {
 		each := whole.CeilDiv(ir.Int(n))
 		lengths = append(slices.Repeat([]ir.Dim{each}, int(n-1)), whole.Sub(each.Times(n-1)))

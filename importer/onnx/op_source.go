@@ -44,7 +44,7 @@ func (c *call) tensorAttribute(name string) *ir.Value {
 func constantOfShape(c *call) *ir.Value {
 	fill := ir.Number(ir.F32, 0)
 	if c.has("value") {
-		t := constant(c.Reshape(c.tensorAttribute("value")))
+		t, _ := constant(c.Reshape(c.tensorAttribute("value")))
 		if fill.DType = t.DType; t.DType.IsFloat() {
 			fill.Float = eval.Floats(t)[0]
 		} else {

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"errors"
 	"slices"
 
 	"modelc.dev/modelc/ir"
@@ -32,12 +33,23 @@ func small(v *ir.Value) bool {
 	return fixed && n <= maxStatic
 }
 
-func constant(v *ir.Value) ir.Tensor {
-	t, err := eval.Constant(v)
-	if err != nil {
-		ir.Failf("%w", err)
+// constant returns the value of v, unless it is not Const or takes too much to compute.
+func constant(v *ir.Value) (ir.Tensor, bool) {
+	if !v.Const || !small(v) {
+		return ir.Tensor{}, false
 	}
-	return t
+	t, err := eval.Constant(v)
+	require(err == nil || errors.Is(err, eval.ErrTooLarge), "%w", err)
+	return t, err == nil
+}
+
+// integers is constant for statics.
+func integers(v *ir.Value) []ir.Dim {
+	t, known := constant(v)
+	if !known {
+		return nil
+	}
+	return ir.Fixed(eval.Ints(t)...)
 }
 
 // of returns v's elements in row-major order. The caller must not change them.
@@ -55,7 +67,7 @@ func (s statics) evaluate(v *ir.Value) []ir.Dim {
 	case !small(v) || v.DType.IsFloat():
 		return nil
 	case v.Const:
-		return ir.Fixed(eval.Ints(constant(v))...)
+		return s.fold(v)
 	case s.captured[v] != nil:
 		dims, _ := s.of(s.captured[v])
 		return dims
@@ -82,43 +94,52 @@ func (s statics) evaluate(v *ir.Value) []ir.Dim {
 		return s.reduce(op.Combine, v, args[0])
 	case ir.Gather:
 		if indices, fixed := ir.Shape(args[1]).Const(); fixed {
-			return rearrange(op, v.Def.Args[:1], args[:1], tensorLike(v.Def.Args[1], indices))
+			return rearrange(op, ir.Types(v.Def.Args[:1]), args[:1], weightOf(ir.I64, v.Def.Args[1].Shape, indices))
 		}
 	case ir.Slice, ir.Concat, ir.Transpose, ir.Broadcast, ir.Pad:
 		if len(v.Def.Sizes()) == 0 {
-			return rearrange(op, v.Def.Args, args)
+			return rearrange(op, ir.Types(v.Def.Args), args)
 		}
 	}
 	return nil
 }
 
-func tensorLike(v *ir.Value, values []int64) ir.Tensor {
-	shape, _ := v.Shape.Const()
-	return eval.FromInts(ir.I64, shape, values)
+// fold evaluates a Const value from its operands' remembered elements, so that a chain takes linear time.
+func (s statics) fold(v *ir.Value) []ir.Dim {
+	var b ir.Builder
+	args := slices.Clone(v.Def.Args)
+	for i, a := range args {
+		if dims, known := s.of(a); known {
+			values, _ := ir.Shape(dims).Const()
+			args[i] = b.Apply(weightOf(a.DType, a.Shape, values))
+		}
+	}
+	return integers(b.Node(v.Op(), args...)[0])
+}
+
+func weightOf(dtype ir.DType, shape ir.Shape, values []int64) ir.Weight {
+	dims, _ := shape.Const()
+	return eval.Weight(eval.FromInts(dtype, dims, values))
 }
 
 // rearrange applies an op that only moves the elements of its operands, by running it on their positions.
 // Any further operands are passed as they are.
-func rearrange(op ir.Op, operands []*ir.Value, elements [][]ir.Dim, further ...ir.Tensor) []ir.Dim {
+func rearrange(op ir.Op, operands []ir.Type, elements [][]ir.Dim, further ...ir.Weight) []ir.Dim {
 	var b ir.Builder
 	var pool []ir.Dim
 	var args []*ir.Value
-	for i, v := range operands {
+	for i, t := range operands {
 		positions := make([]int64, len(elements[i]))
 		for j := range positions {
 			positions[j] = int64(len(pool) + j)
 		}
 		pool = append(pool, elements[i]...)
-		args = append(args, b.Apply(eval.Weight(tensorLike(v, positions))))
+		args = append(args, b.Apply(weightOf(ir.I64, t.Shape, positions)))
 	}
-	for _, t := range further {
-		args = append(args, b.Apply(eval.Weight(t)))
+	for _, w := range further {
+		args = append(args, b.Apply(w))
 	}
-	moved := []ir.Dim{}
-	for _, position := range eval.Ints(constant(b.Apply(op, args...))) {
-		moved = append(moved, pool[position])
-	}
-	return moved
+	return ir.Shape(integers(b.Apply(op, args...))).Map(func(position ir.Dim) ir.Dim { return pool[position.Eval(nil)] })
 }
 
 // cast takes a size to fit in 32 bits where a model converts it to them.
@@ -146,8 +167,10 @@ func mapKnown(n int, element func(i int) (ir.Dim, bool)) []ir.Dim {
 func (s statics) elementwise(op ir.Elementwise, v *ir.Value, args [][]ir.Dim) []ir.Dim {
 	for i, a := range v.Def.Args {
 		if !a.Shape.Equal(v.Shape) {
-			raised := &ir.Value{Type: ir.Type{Shape: slices.Concat(ones(v.Rank()-a.Rank()), a.Shape)}}
-			args[i] = rearrange(ir.Broadcast{Shape: v.Shape}, []*ir.Value{raised}, args[i:i+1])
+			raised := ir.Type{Shape: slices.Concat(ones(v.Rank()-a.Rank()), a.Shape)}
+			if args[i] = rearrange(ir.Broadcast{Shape: v.Shape}, []ir.Type{raised}, args[i:i+1]); args[i] == nil {
+				return nil
+			}
 		}
 	}
 	return mapKnown(len(args[0]), func(i int) (ir.Dim, bool) {

@@ -119,7 +119,8 @@ func (f field) checkLength(n int, offset int64) {
 
 // overrun fails for a field at offset that runs past the end of the message f.
 func (f field) overrun(offset int64) {
-	if f.from == 0 {
+	const irVersionTag = 1 << 3 // what every writer starts a model with
+	if f.from == 0 && f.peek(0, 1)[0] == irVersionTag {
 		ir.Failf("the file is truncated: it ends after %d bytes, inside the field that starts at byte %d; export or download it again", f.to, offset)
 	}
 	damaged(offset)
