@@ -63,12 +63,14 @@ func samples(t *rapid.T) (sizes []int64, a, b sample) {
 	return sizes, parts[0], rapid.SampledFrom(parts).Draw(t, "other")
 }
 
-// checkOften repeats rapid's check, because a case is cheap and few reach any one rule.
+// checkOften tries several cases in each of rapid's, because they are cheap and few reach any one rule.
 func checkOften(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
-	for range 20 {
-		rapid.Check(t, property)
-	}
+	rapid.Check(t, func(t *rapid.T) {
+		for range 20 {
+			property(t)
+		}
+	})
 }
 
 func TestDimAgreesWithIntegers(t *testing.T) {

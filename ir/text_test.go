@@ -11,6 +11,8 @@ import (
 	"modelc.dev/modelc/ir/irtest"
 )
 
+func TestMain(m *testing.M) { irtest.Main(m) }
+
 func parse(t irtest.T, text string) *ir.Func {
 	t.Helper()
 	f, err := ir.Parse(text)

@@ -14,6 +14,8 @@ import (
 	"modelc.dev/modelc/ir/irtest"
 )
 
+func TestMain(m *testing.M) { irtest.Main(m) }
+
 var everything = irtest.Options{Symbolic: true, ControlFlow: true}
 
 func eachNode(f *ir.Func, visit func(*ir.Node)) {
