@@ -71,7 +71,7 @@ func TestRebuildWhileLoaded(t *testing.T) {
 	loaded, err := runner.Open(dir, runner.Options{})
 	must(t, err)
 	defer loaded.Close()
-	for _, m := range []*ir.Module{dense(2), layers(1, ir.Int(9)), dense(3)} {
+	for _, m := range []*ir.Module{dense(2), layers(ir.Int(9)), dense(3)} {
 		build(t, host.Options{Module: m, Output: dir})
 		got, err := runOnce(dir, runner.Options{}, named(m, arguments(m)))
 		must(t, err)

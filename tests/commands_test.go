@@ -74,7 +74,7 @@ func TestRun(t *testing.T) {
 
 func TestBench(t *testing.T) {
 	t.Parallel()
-	m := layers(1, ir.Int(9))
+	m := layers(ir.Int(9))
 	dir := build(t, host.Options{Module: m})
 	bench := modelc(t, "bench", dir, "--inputs", saveArrays(t, named(m, arguments(m))), "--threads", "2", "--warmup", "0", "--profile")
 

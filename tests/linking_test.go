@@ -60,7 +60,7 @@ func TestTwoModelsShareAPartition(t *testing.T) {
 
 func TestLibraryNeedsAndExportsLittle(t *testing.T) {
 	t.Parallel()
-	lib, err := elf.Open(filepath.Join(build(t, host.Options{Module: layers(1, ir.Int(9))}), "libmodel.so"))
+	lib, err := elf.Open(filepath.Join(build(t, host.Options{Module: layers(ir.Int(9))}), "libmodel.so"))
 	must(t, err)
 	defer lib.Close()
 

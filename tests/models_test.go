@@ -47,8 +47,8 @@ func (b *maker) conv(x *ir.Value, window, stride, groups, out int64) *ir.Value {
 
 // layers returns a model of matrix products, dense, depthwise and grouped convolutions, and masked attention,
 // in sizes that no vector or tile divides. Tokens is the length of its sequence.
-func layers(seed uint64, tokens ir.Dim) *ir.Module {
-	b := newMaker(seed)
+func layers(tokens ir.Dim) *ir.Module {
+	b := newMaker(1)
 	image := b.input(ir.F32, ir.Fixed(1, 13, 11, 3)...)
 	text := b.input(ir.F32, tokens, ir.Int(19))
 	mask := b.input(ir.F32, ir.Int(1), ir.Int(1), tokens)

@@ -36,7 +36,7 @@ func TestRandomFunctions(t *testing.T) {
 			rapid.Check(t, func(t *rapid.T) {
 				f := irtest.Func(t, options)
 				t.Logf("the function:\n%v", f)
-				dir, err := os.MkdirTemp(parent, "")
+				dir, err := os.MkdirTemp(parent, "") //nolint:usetesting // a rapid.T has no TempDir
 				must(t, err)
 				defer os.RemoveAll(dir)
 				m := irtest.Module(f)

@@ -30,7 +30,7 @@ func refusesCPU(t *testing.T, r result) {
 func TestTargets(t *testing.T) {
 	t.Parallel()
 	needAMD64(t)
-	m := layers(1, ir.Int(9))
+	m := layers(ir.Int(9))
 	args := arguments(m)
 	for _, compiler := range []string{"gcc", "clang"} {
 		for target, level := range map[string]int{"native": 1, "x86-64-v3": 3, "x86-64-v4": 4} {
@@ -83,7 +83,7 @@ func TestAddressSanitizer(t *testing.T) {
 		sizes  []int64
 	}{"pinned": {ir.Int(9), []int64{9}}, "symbolic": {ir.Sym(0), []int64{0, 1, 7, 17}}} {
 		t.Run(name, func(t *testing.T) {
-			m := layers(1, c.tokens)
+			m := layers(c.tokens)
 			command := sanitized(t, "address", m, "testdata/serve.c")
 			for _, size := range c.sizes {
 				args := arguments(m, size)

@@ -154,6 +154,14 @@ def _convert(want: TensorInfo, value: ArrayLike) -> NDArray[Any]:
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
 
 
+def _address(array: NDArray[Any]) -> int:
+    """Returns where a dense array starts. The first way is the quicker, but refuses an empty or read-only array."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
 def _on_release(owner: object, *call: Any) -> None:
     """Calls a function once owner is no longer used, but not at exit, when another thread may still be running it."""
     finalizer: Any = weakref.finalize(owner, *call)  # its stub does not know that atexit can be set
@@ -221,14 +229,14 @@ class _Context:
         if [array.shape for array in arrays] != self.input_shapes:
             self.resize(arrays)
         for i, array in enumerate(arrays):
-            self.inputs[i].data = array.ctypes.data
+            self.inputs[i].data = _address(array)
         results: list[NDArray[Any] | None] = []
         for i, info in enumerate(self.entry.outputs):
             if info.sized_by_data:
                 results.append(None)
             else:
                 result = np.empty(self.output_shapes[i], info.dtype)
-                self.outputs[i].data = result.ctypes.data
+                self.outputs[i].data = _address(result)
                 results.append(result)
         _check(self.dll.modelc1_run(*self.arguments), self.message)
         named = {}

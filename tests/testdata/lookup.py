@@ -21,6 +21,8 @@ assert [a.dtype for a in first.values()] == [np.float32, np.float32, np.int64]
 assert model.run({"x": x[:0], "ids": [], "count": 0})["y"].shape == (0, 2)
 
 misaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(2, 2)
+read_only = np.frombuffer(x.tobytes(), np.float32).reshape(2, 2)
+assert model(read_only, ids, 0)["y"].tolist() == [[2, 4], [6, 8]]
 for same in [x.astype(np.float64), x.astype(np.int32), x.astype(">f4"), np.asfortranarray(x), x.tolist(), misaligned]:
     assert model(same, ids.astype(np.int32), 1.0)["y"].tolist() == [[2, 4], [6, 8]]
 
