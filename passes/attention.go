@@ -25,6 +25,7 @@ func matchAttention(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
 	if logits == nil {
 		return nil
 	}
+	between = r.withMasks(between)
 	q, scale := r.unscaled(logits.Def.Args[0], nil)
 	k, scale := r.unscaled(logits.Def.Args[1], scale)
 
@@ -92,6 +93,27 @@ func (r *rewriter) flowsOnlyInto(v *ir.Value, end *ir.Node) ([]*ir.Value, bool) 
 		}
 	}
 	return reached[1:], true
+}
+
+// cheapOps take about as long as loading their result would.
+var cheapOps = []ir.Elementwise{ir.Select, ir.Not, ir.And, ir.Or, ir.Eq, ir.Ne, ir.Lt, ir.Le, ir.Neg, ir.Add, ir.Sub, ir.Mul}
+
+// withMasks adds to the values of a score the cheap ones that only it needs and that follow from one tensor,
+// such as a bias that each layer selects from a shared mask. They would otherwise be a launch of their own.
+func (r *rewriter) withMasks(score []*ir.Value) []*ir.Value {
+	for i := 0; i < len(score); i++ {
+		for _, a := range score[i].Def.Args {
+			op, _ := a.Op().(ir.Elementwise)
+			if a.Const || !slices.Contains(cheapOps, op) || !r.usedOnce(a) || slices.Contains(score, a) {
+				continue
+			}
+			varying := slices.DeleteFunc(slices.Clone(a.Def.Args), func(v *ir.Value) bool { return v.Const })
+			if len(varying) == 1 && len(score) < maxScoreOps {
+				score = append(score, a)
+			}
+		}
+	}
+	return score
 }
 
 // unscaled returns what stands for the old value v without the scalar that last multiplied or divided it, and

@@ -2,9 +2,9 @@
 // composites, settles layouts, places each node on a backend and cuts the graph into ir.Launch nodes.
 //
 // Every pass takes time in proportion to the graph, and decides from a node's surroundings alone, so an edit
-// changes only the partitions near it. No decision depends on which weights are equal or on their values,
-// because exporters merge equal tensors and drop zero ones: the only values read are the scalars that
-// define an op, such as the 0.5 in GELU.
+// changes only the partitions near it; but a residual stream is narrowed, or not, as a whole. No decision
+// depends on which weights are equal or on their values, because exporters merge equal tensors and drop zero
+// ones: the only values read are the scalars that define an op, such as the 0.5 in GELU.
 package passes
 
 import (
@@ -26,6 +26,9 @@ type Options struct {
 type Backend struct {
 	Name string
 	ir.Support
+	// Narrow, if it is F16 or BF16 and Support lists it, is the type in which the backend's partitions pass
+	// float32 hidden values to each other. A Selective backend's stay as they are.
+	Narrow ir.DType
 	// Accept gets distinct functions of one node each, and returns for each the reason to refuse it, or "".
 	// It is called at most once, and only if the backend is Selective.
 	Accept func([]*ir.Func) ([]string, error)
@@ -62,6 +65,7 @@ var pipeline = []pass{
 	{"siblings", rules(mergeProjections)},
 	{"place", place},
 	{"partition", partition},
+	{"narrow", narrow},
 }
 
 // Run returns m partitioned, and a Refusal for each node that did not go to the first backend that it was

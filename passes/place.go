@@ -10,6 +10,9 @@ import (
 	"modelc.dev/modelc/ir"
 )
 
+// ErrUnplaced is wrapped by the error that lists the nodes which every backend refused.
+var ErrUnplaced = errors.New("no backend takes these nodes")
+
 // A backendSet has a bit for each index in Options.Backends.
 type backendSet uint64
 
@@ -143,7 +146,7 @@ func (c *compilation) homeless(nodes []*ir.Node) error {
 		}
 	}
 	if list.Len() > 0 {
-		return errors.New("no backend takes these nodes:" + list.String())
+		return fmt.Errorf("%w:%s", ErrUnplaced, &list)
 	}
 	return nil
 }

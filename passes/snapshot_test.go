@@ -42,7 +42,11 @@ func checkSnapshots(t *testing.T, pass, path string) {
 		}
 		t.Run(input.Name, func(t *testing.T) {
 			f := parse(t, string(input.Data))
-			out, _, err := Run(module(f), Options{Backends: []Backend{fusing("cpu", "sigmoid")}, Verify: true, Dump: func(name string, m *ir.Module) {
+			backend := fusing("cpu", "sigmoid")
+			if pass == "narrow" {
+				backend.Narrow = ir.F16
+			}
+			out, _, err := Run(module(f), Options{Backends: []Backend{backend}, Verify: true, Dump: func(name string, m *ir.Module) {
 				if name == pass {
 					got.Files = append(got.Files, input, txtar.File{Name: input.Name + ": want", Data: []byte(m.Entries[0].Func.String())})
 				}
@@ -51,7 +55,9 @@ func checkSnapshots(t *testing.T, pass, path string) {
 				t.Fatal(err)
 			}
 			checkPartitioned(t, out.Entries[0].Func)
-			checkSameResults(t, f, out.Entries[0].Func)
+			if backend.Narrow == 0 { // narrowing rounds, and has its own test of results
+				checkSameResults(t, f, out.Entries[0].Func)
+			}
 		})
 	}
 	if *update && !t.Failed() {
