@@ -147,15 +147,15 @@ func only[T any](input int, items []T) T {
 	return items[0]
 }
 
-// list returns integers that older opsets give as an attribute and newer ones as input i, or nil if neither does.
-func (c *call) list(name string, i int) []int64 {
+// givenAxes returns the axes that older opsets give as an attribute and newer ones as input i, or nil if neither does.
+func (c *call) givenAxes(i int) []int64 {
 	if c.optional(i) != nil {
 		return c.constants(i)
 	}
-	return c.ints(name, nil)
+	return c.ints("axes", nil)
 }
 
-// dimList is list for integers that may depend on sizes.
+// dimList is givenAxes for any attribute whose integers may depend on sizes.
 func (c *call) dimList(name string, i int) []ir.Dim {
 	if c.optional(i) != nil {
 		return c.dims(i)

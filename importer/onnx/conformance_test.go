@@ -87,7 +87,7 @@ func loadCase(dir string) (*nodeCase, error) {
 	return c, ir.Try(func() {
 		if c.model = readModel(bytes.NewReader(file)); c.opset > 0 && c.opset < MinOpset {
 			// A case names the opset of its op's last change, so it holds for any later one. The last import counts.
-			c.file = append(file, 8<<3|byte(protowire.BytesType), 2, 2<<3, MinOpset)
+			c.file = append(c.file, 8<<3|byte(protowire.BytesType), 2, 2<<3, MinOpset)
 		}
 		for _, in := range c.graph.inputs {
 			require(in.isTensor, "only tensors are supported")

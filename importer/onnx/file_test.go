@@ -165,7 +165,7 @@ func TestDamagedFilesNeverPanic(t *testing.T) {
 	for _, m := range list(shapeChain(), branching(), looping(), calling(), convolutional()) {
 		file := m.Bytes()
 		mustImport(t, m, importer.Options{})
-		for n := range len(file) {
+		for n := range file {
 			if _, err := importBytes(file[:n], importer.Options{}); err == nil && m.Functions == nil {
 				t.Errorf("%d of %d bytes were imported", n, len(file))
 			}

@@ -35,7 +35,7 @@ type reducer func(c *call, x *ir.Value, axes ...int) *ir.Value
 func reduction(reduce reducer) operator {
 	return operator{2, "axes keepdims noop_with_empty_axes", widened(single(func(c *call) *ir.Value {
 		x := c.in(0)
-		axes := axesOf(c.list("axes", 1), x.Rank())
+		axes := axesOf(c.givenAxes(1), x.Rank())
 		if len(axes) == 0 && !c.flag("noop_with_empty_axes") {
 			axes = ir.Axes(0, x.Rank())
 		}

@@ -63,7 +63,7 @@ func (c *call) matrix(x *ir.Value, axis int) *ir.Value {
 
 func squeeze(c *call) *ir.Value {
 	x := c.in(0)
-	axes := axesOf(c.list("axes", 1), x.Rank())
+	axes := axesOf(c.givenAxes(1), x.Rank())
 	if len(axes) == 0 {
 		for axis, d := range x.Shape {
 			if d.Is(1) {
@@ -80,7 +80,7 @@ func squeeze(c *call) *ir.Value {
 }
 
 func unsqueeze(c *call) *ir.Value {
-	x, axes := c.in(0), c.list("axes", 1)
+	x, axes := c.in(0), c.givenAxes(1)
 	require(len(axes) <= ir.MaxRank, "%d axes are over the limit of %d", len(axes), ir.MaxRank)
 	shape := slices.Clone(x.Shape)
 	for _, axis := range slices.Sorted(slices.Values(axesOf(axes, x.Rank()+len(axes)))) {
@@ -155,7 +155,7 @@ func split(c *call) []*ir.Value {
 // listedAxes returns the axes that a node gives as an attribute or as input i, or else the first n.
 func (c *call) listedAxes(i, n int) []int {
 	rank := c.in(0).Rank()
-	if axes := c.list("axes", i); axes != nil {
+	if axes := c.givenAxes(i); axes != nil {
 		return axesOf(axes, rank)
 	}
 	require(n <= rank, "has values for %d axes, but the input has %d", n, rank)

@@ -107,6 +107,7 @@ func convTranspose(c *call) *ir.Value {
 		full := length.Plus(-1).Times(stride).Plus(overlap + 1 + extra[i])
 		cutLow, cutHigh := given.Low[i], given.High[i]
 		if c.has("output_shape") {
+			require(len(length.Sizes()) == 0, "output_shape needs an input of fixed length%s", c.sizes.legend(length))
 			cutLow, cutHigh = c.halves(full.Plus(-c.perAxis("output_shape", n, 1)[i]))
 		} else if c.padsSame() {
 			cutLow, cutHigh = c.halves(full.Sub(length.Times(stride)))
