@@ -62,10 +62,14 @@ func (w *Writer) Address(v *ir.Value, x Index) (buffer *Buffer, offset ir.Dim) {
 }
 
 func (w *Writer) load(b *Buffer, offset ir.Dim) Expr {
-	if w.varies(offset) {
+	switch d := b.Type.DType; {
+	case w.varies(offset) && w.SIMT:
+		return w.loadStruct(b, offset)
+	case w.varies(offset):
 		return w.loadVector(b, offset)
-	}
-	if b.Type.DType == ir.Bool { // callers may pass any byte that is not 0 for true
+	case IsHalf(d):
+		return w.Temp("f32", "widen_%s(%s[%s])", d, b.Name, w.Dim(offset))
+	case d == ir.Bool: // callers may pass any byte that is not 0 for true
 		return w.Temp("u8", "%s[%s] != 0", b.Name, w.Dim(offset))
 	}
 	return w.Temp(CType(b.Type.DType), "%s[%s]", b.Name, w.Dim(offset))
@@ -76,6 +80,8 @@ func (w *Writer) Store(b *Buffer, v *ir.Value, x Index) {
 	offset := x.Offset(v.Shape)
 	scalar := func() { w.Linef("%s[%s] = %s;", b.Name, w.Dim(offset), w.Value(v, x)) }
 	switch {
+	case w.SIMT:
+		w.storeGuarded(b, v, x)
 	case !w.varies(x...):
 		scalar()
 	case v.DType == ir.F32 && w.consecutive(offset):

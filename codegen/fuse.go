@@ -94,7 +94,7 @@ func (s *scheduler) dropTrailingViews(stage *Stage) {
 	for _, n := range slices.Backward(stage.Fused) {
 		v := n.Results[0]
 		needed := s.stored[v] || slices.ContainsFunc(s.users[v], func(user *ir.Node) bool { return stage.members[user.Results[0]] != nil })
-		if !needed && ir.ClassOf(n.Op) == ir.ClassView {
+		if !needed && isFree(n) {
 			delete(stage.members, v)
 		}
 	}

@@ -39,10 +39,16 @@ func vectorType(d ir.DType) string {
 	return "vf"
 }
 
+// hasVector reports whether elements of type d can be held in a vector.
+func hasVector(d ir.DType) bool { return d == ir.F32 || d == ir.Bool || IsHalf(d) }
+
 // Vector prints body for the positions that vector number j covers on an axis of the given length.
 // At least one of them must exist.
 func (w *Writer) Vector(j, length ir.Dim, body func(position ir.Dim)) {
-	w.lanes = &lanes{lane: w.Var("l", ir.Int(w.Lanes))}
+	if !w.SIMT || w.lane.Is(0) {
+		w.lane = w.Var("l", ir.Int(w.Lanes))
+	}
+	w.lanes = &lanes{lane: w.lane}
 	start := j.Times(w.Lanes)
 	if !length.Mod(ir.Int(w.Lanes)).Is(0) {
 		w.lanes.count = w.Dim(length.Sub(start).Min(ir.Int(w.Lanes)))
@@ -55,6 +61,10 @@ func (w *Writer) Vector(j, length ir.Dim, body func(position ir.Dim)) {
 func (w *Writer) Keep(e, fill Expr) Expr {
 	if w.lanes.count == "" {
 		return e
+	}
+	if w.SIMT {
+		count := w.Temp("i32", "%s", w.lanes.count)
+		return w.Lanewise(ir.F32, func(l int64) string { return fmt.Sprintf("%d < %s ? %s : %s", l, count, e.Lane(l), fill) })
 	}
 	return w.Apply(ir.Select, ir.F32, w.Temp("vi", "LANE < (i32)%s", w.lanes.count), e, fill)
 }
@@ -81,9 +91,10 @@ func (w *Writer) vectorises(n *ir.Node, x Index) bool {
 	d := n.Results[0].DType
 	switch op := n.Op.(type) {
 	case ir.Elementwise:
-		return hasVectorForm(op, n.Args[len(n.Args)-1].DType)
+		operand := n.Args[len(n.Args)-1].DType
+		return hasVectorForm(op, operand) || w.SIMT && operand == ir.F32
 	case ir.Cast:
-		return n.Args[0].DType == ir.F32 || n.Args[0].DType == ir.Bool
+		return hasVector(n.Args[0].DType)
 	case ir.Pad:
 		return !w.varies(ir.Permute(x, padded(op))...)
 	case ir.Gather:
@@ -105,8 +116,13 @@ func (w *Writer) eachLane(body func()) {
 	if count == "" {
 		count = fmt.Sprint(w.Lanes)
 	}
+	header := fmt.Sprintf("for (i64 %s = 0; %[1]s < %s; %[1]s++)", w.Dim(w.lanes.lane), count)
+	if w.SIMT { // a vector stays in registers only if its subscripts are constants
+		w.Linef("#pragma unroll")
+		header = fmt.Sprintf("for (i32 %s = 0; %[1]s < %d; %[1]s++) if (%[1]s < %[3]s)", w.Dim(w.lanes.lane), w.Lanes, count)
+	}
 	w.lanes.looped = true
-	w.Block(fmt.Sprintf("for (i64 %s = 0; %[1]s < %s; %[1]s++)", w.Dim(w.lanes.lane), count), body)
+	w.Block(header, body)
 	w.lanes.looped = false
 }
 
@@ -142,7 +158,8 @@ func (w *Writer) loadVector(b *Buffer, offset ir.Dim) Expr {
 		return w.Temp("vf", "*(const vf *)(%s + %s)", b.Name, w.Dim(first))
 	case d == ir.F32 && w.consecutive(offset):
 		load := w.Helper("vf", "load_some", "const f32 *p, i32 n", func() {
-			w.someLanes("return *(const vf *)p;", w.LoadSome, "vf x = {0}; while (n--) x[n] = p[n]; return x;")
+			masked := w.Helper("vf", "load_masked", "const f32 *p, i32 n", func() { w.Linef("vf x = {0}; while (n--) x[n] = p[n]; return x;") })
+			w.Linef("return __builtin_expect(n == %d, 1) ? *(const vf *)p : %s(p, n);", w.Lanes, masked)
 		})
 		return w.Temp("vf", "%s(%s + %s, %s)", load, b.Name, w.Dim(first), w.lanes.count)
 	case even && w.lanes.count == "":
@@ -166,14 +183,8 @@ func (w *Writer) storeVector(b *Buffer, offset ir.Dim, e Expr) {
 		return
 	}
 	store := w.Helper("void", "store_some", "f32 *p, i32 n, vf x", func() {
-		w.someLanes("*(vf *)p = x;", w.StoreSome, "while (n--) p[n] = x[n];")
+		masked := w.Helper("void", "store_masked", "f32 *p, i32 n, vf x", func() { w.Linef("while (n--) p[n] = x[n];") })
+		w.Linef("if (__builtin_expect(n == %d, 1)) *(vf *)p = x; else %s(p, n, x);", w.Lanes, masked)
 	})
 	w.Linef("%s(%s, %s, %s);", store, pointer, w.lanes.count, e)
-}
-
-func (w *Writer) someLanes(all, masked, portable string) {
-	if masked == "" {
-		masked = portable
-	}
-	w.Linef("if (__builtin_expect(n == %d, 1)) { %s } else { %s }", w.Lanes, all, masked)
 }

@@ -64,9 +64,15 @@ func (p *Program) Anchor(s *Stage) *ir.Node {
 // Home returns the buffer that holds v, or nil.
 func (p *Program) Home(v *ir.Value) *Buffer { return p.homes[v] }
 
+// isFree reports whether n's result is as cheap to read as its operand: n is a view, or widens a half type.
+func isFree(n *ir.Node) bool {
+	return ir.ClassOf(n.Op) == ir.ClassView || len(n.Args) == 1 && IsHalf(n.Args[0].DType)
+}
+
 // Underlying returns the value that v is a view of, or v, and the number of views between them.
+// A cast from a half type counts as a view.
 func Underlying(v *ir.Value) (base *ir.Value, views int) {
-	for ; v.Def != nil && ir.ClassOf(v.Def.Op) == ir.ClassView; views++ {
+	for ; v.Def != nil && isFree(v.Def); views++ {
 		v = v.Def.Args[0]
 	}
 	return v, views

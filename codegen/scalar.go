@@ -100,6 +100,10 @@ func (w *Writer) integerFormat(op ir.Elementwise, d ir.DType) string {
 
 func (w *Writer) cast(e Expr, from, to ir.DType) Expr {
 	switch {
+	case IsHalf(from):
+		return e
+	case IsHalf(to):
+		return w.round(e, to)
 	case e.Vector && to == ir.Bool:
 		return w.Apply(ir.Ne, from, e, w.Literal(ir.Number(from, 0)))
 	case e.Vector:

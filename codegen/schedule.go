@@ -89,7 +89,7 @@ func (s *scheduler) findRoots() {
 
 // costly reports whether getting an element of v takes more than a load.
 func (s *scheduler) costly(v *ir.Value) bool {
-	for !s.stored[v] && ir.ClassOf(v.Def.Op) == ir.ClassView {
+	for !s.stored[v] && isFree(v.Def) {
 		v = v.Def.Args[0]
 	}
 	return !s.stored[v] && !isAnchor(v.Def) && ir.ClassOf(v.Def.Op) != ir.ClassSource

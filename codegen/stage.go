@@ -47,7 +47,7 @@ func (w *Writer) members(step Index, visit func(v *ir.Value, x Index, m *member)
 }
 
 func (w *Writer) finish(v *ir.Value, x Index) {
-	if !w.varies(x...) || v.DType == ir.F32 || v.DType == ir.Bool { // others have no vector to be held in
+	if !w.varies(x...) || hasVector(v.DType) {
 		w.Value(v, x)
 	}
 	if b := w.stage.Stores[v]; b != nil {

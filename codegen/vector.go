@@ -22,6 +22,8 @@ func (w *Writer) Splat(e Expr, d ir.DType) Expr {
 	switch {
 	case e.Vector:
 		return e
+	case w.SIMT:
+		return w.Lanewise(d, func(int64) string { return e.Text })
 	case d == ir.Bool:
 		return Expr{fmt.Sprintf("((vi){0} - (i32)%s)", e), true}
 	}
@@ -29,6 +31,9 @@ func (w *Writer) Splat(e Expr, d ir.DType) Expr {
 }
 
 func (w *Writer) applyVector(op ir.Elementwise, d ir.DType, args []Expr) Expr {
+	if w.SIMT {
+		return w.applyLanewise(op, d, args)
+	}
 	if (op == ir.Min || op == ir.Max) && !args[1].Vector {
 		args = []Expr{args[1], args[0]} // the test for NaN then folds or leaves the loop
 	}
@@ -44,10 +49,8 @@ func (w *Writer) applyVector(op ir.Elementwise, d ir.DType, args []Expr) Expr {
 	switch op {
 	case ir.Select:
 		format = w.blend() + "(%s, %s, %s)"
-	case ir.Min:
-		format = w.blend() + "((%[1]s < %[2]s) | (%[1]s != %[1]s), %[1]s, %[2]s)"
-	case ir.Max:
-		format = w.blend() + "((%[1]s > %[2]s) | (%[1]s != %[1]s), %[1]s, %[2]s)"
+	case ir.Min, ir.Max: // a lane of all ones is a NaN
+		format = "(vf)((vi)" + w.Pick(op) + "(%[1]s, %[2]s) | (%[1]s != %[1]s))"
 	case ir.Abs:
 		format = "(vf)((vi)%s & 0x7fffffff)"
 	case ir.Exp:
@@ -59,6 +62,13 @@ func (w *Writer) applyVector(op ir.Elementwise, d ir.DType, args []Expr) Expr {
 		result = "vi"
 	}
 	return w.Temp(result, format, operands(vectors)...)
+}
+
+// Pick returns the name of a helper for the Min or Max of two vectors that gives the second if either is NaN.
+func (w *Writer) Pick(op ir.Elementwise) string {
+	return w.Helper("vf", "pick_"+op.String(), "vf a, vf b", func() {
+		w.Linef("return %s(a %s b, a, b);", w.blend(), map[ir.Elementwise]string{ir.Min: "<", ir.Max: ">"}[op])
+	})
 }
 
 func (w *Writer) blend() string {

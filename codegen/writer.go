@@ -15,10 +15,13 @@ type Dialect struct {
 	MathPrefix string // comes before the names of the C library's math functions
 	Inf, NaN   string // of type float
 	BadIndex   string // the statement that reports an index out of range
-	Lanes      int64  // floats in a vector of the GNU extension, or 0 for scalar code only
-	// LoadSome and StoreSome are the bodies of functions of (p, n) and (p, n, x) that move the first n lanes.
-	// Empty ones are written as loops.
-	LoadSome, StoreSome string
+	Lanes      int64  // floats in a vector, or 0 for scalar code only
+	// SIMT says that the code is C++ for one thread of a GPU, whose buffers are aligned to 16 bytes.
+	// Member then qualifies a member function.
+	SIMT   bool
+	Member string
+	// Intrinsics holds bodies that replace the portable ones of helper functions, by the helper's name.
+	Intrinsics map[string]string
 }
 
 // An Expr is a variable or literal in the code. A Vector one has a lane for each of several elements.
@@ -42,11 +45,13 @@ type Writer struct {
 // function is the state of the function being printed.
 type function struct {
 	*Space
+	holding
 	stage   *Stage
 	text    strings.Builder
 	scopes  []map[element]Expr
 	temps   int
 	lanes   *lanes
+	lane    ir.Dim                  // the lane variable, which all vectors of SIMT code share
 	aliases map[*ir.Value]*ir.Value // from the parameters of an inner function to its operands
 	sources map[element]Index       // for an element of a fused view, the element of its operand
 	slow    int                     // how often vector code fell back to one lane at a time
@@ -64,7 +69,9 @@ func NewWriter(p *Program, d Dialect) *Writer {
 		fmt.Fprintf(&w.out, "typedef signed %s i%d; typedef unsigned %[1]s u%[2]d;\n", name, 8<<i)
 	}
 	w.out.WriteString("typedef float f32; typedef double f64;\n")
-	if d.Lanes > 0 {
+	if d.SIMT {
+		w.declareStructs()
+	} else if d.Lanes > 0 {
 		w.declareVectors()
 	}
 	return w
@@ -103,6 +110,9 @@ func (w *Writer) draft(stage *Stage, body func()) *function {
 func (w *Writer) Helper(result, name, params string, body func()) string {
 	if !w.helpers[name] {
 		w.helpers[name] = true
+		if text, ok := w.Intrinsics[name]; ok {
+			body = func() { w.Linef("%s", text) }
+		}
 		w.Function(nil, fmt.Sprintf("%s %s %s(%s)", w.Inline, result, name, params), body)
 	}
 	return name
@@ -134,7 +144,7 @@ func (w *Writer) Range(from, to, extent ir.Dim, body func(i ir.Dim)) {
 		w.Block("", func() { body(from) })
 	default:
 		i := w.Var("i", extent)
-		w.Block(fmt.Sprintf("for (i64 %s = %s; %[1]s < %[3]s; %[1]s++)", w.Dim(i), w.Dim(from), w.Dim(to)), func() { body(i) })
+		w.Block(fmt.Sprintf("for (%s %s = %s; %[2]s < %[4]s; %[2]s++)", w.IndexType(i), w.Dim(i), w.Dim(from), w.Dim(to)), func() { body(i) })
 	}
 }
 
@@ -152,7 +162,7 @@ func (w *Writer) Nest(shape ir.Shape, body func(Index)) {
 // Let gives a name to an integer expression whose value lies in [0, extent).
 func (w *Writer) Let(text string, extent ir.Dim) ir.Dim {
 	i := w.Var("i", extent)
-	w.Linef("const i64 %s = %s;", w.Dim(i), text)
+	w.Linef("const %s %s = %s;", w.IndexType(i), w.Dim(i), text)
 	return i
 }
 
@@ -191,17 +201,24 @@ func (w *Writer) Dim(d ir.Dim) string {
 		},
 		func(op ir.DimOp, a, b printed) printed {
 			var format string
+			result := op.Apply(a.dim, b.dim)
+			short := w.IndexType(a.dim) == "i32" && w.IndexType(b.dim) == "i32"
+			if short && w.IndexType(result) == "i64" {
+				a.text = "(i64)" + a.text
+			}
 			switch {
 			case op == ir.DimAdd:
 				format = "(%s + %s)"
 			case op == ir.DimMul:
 				format = "(%s * %s)"
 			case op == ir.DimDiv && w.NonNegative(a.dim) && w.NonNegative(b.dim.Plus(-1)):
-				format = "(i64)((u64)%s / %s)"
+				if format = "(i64)((u64)%s / %s)"; short {
+					format = "(i32)((u32)%s / %s)"
+				}
 			default:
 				format = w.dimHelper(op) + "(%s, %s)"
 			}
-			return printed{fmt.Sprintf(format, a.text, b.text), op.Apply(a.dim, b.dim)}
+			return printed{fmt.Sprintf(format, a.text, b.text), result}
 		}).text
 }
 
