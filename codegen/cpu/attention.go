@@ -52,50 +52,65 @@ func (g *generator) attention(s *codegen.Stage) {
 		for r := range scores {
 			scores[r] = g.Temp("f32 *const", "%s + %s", sums, g.Dim(stride.Times(int64(r)).Plus(rows.height*second.width))).Text
 		}
-		g.Linef("f32 gains[%d];", rows.height)
+		g.Linef("f32 notes[%d];", rows.height) // each row's greatest score, and then its factor
+		note := func(r ir.Dim) codegen.Expr { return codegen.Expr{Text: "notes[" + g.Dim(r) + "]"} }
 		g.span(task[len(batch)], perTask, rows.tiles, func(i ir.Dim) {
 			pointers := g.rowPointers(logits, queries, batch, rows, i, ir.Int(0))
 			g.For(length.CeilDiv(ir.Int(first.width)), func(panel ir.Dim) {
 				to := codegen.Expr{Text: fmt.Sprintf("%s + %s", scores[0], g.Dim(panel.Times(first.width)))}
 				score(i, tileCall{rows: pointers, right: g.panelPointer(keys, batch, panel, ir.Int(0)), sums: to})
 			})
-			g.Range(ir.Int(0), rows.count(i), ir.Int(rows.height), func(r ir.Dim) {
-				row := slices.Concat(batch, codegen.Index{g.Let(g.Dim(rows.start(i).Add(r)), rows.rows)})
-				g.Linef("gains[%s] = %s;", g.Dim(r), g.exponentiate(n, row, g.Temp("vf *", "(vf *)(%s + %s)", scores[0], g.Dim(r.Mul(stride))), length))
+			// Each pass ends in a long chain of dependent steps, which the next row's work can hide.
+			eachRow := func(pass func(r ir.Dim, row codegen.Expr) codegen.Expr) {
+				g.Range(ir.Int(0), rows.count(i), ir.Int(rows.height), func(r ir.Dim) {
+					g.Assign(note(r), pass(r, g.Temp("vf *", "(vf *)(%s + %s)", scores[0], g.Dim(r.Mul(stride)))), ir.F32)
+				})
+			}
+			eachRow(func(r ir.Dim, row codegen.Expr) codegen.Expr {
+				return g.score(n, slices.Concat(batch, codegen.Index{g.Let(g.Dim(rows.start(i).Add(r)), rows.rows)}), row, length)
 			})
+			eachRow(func(r ir.Dim, row codegen.Expr) codegen.Expr { return g.exponentiate(n, row, note(r), length) })
 			g.For(weighted.columns.CeilDiv(ir.Int(second.width)), func(panel ir.Dim) {
 				weigh(i, tileCall{rows: scores, right: g.panelPointer(values, batch, panel, ir.Int(0)), sums: sums})
-				g.finishTile(s.Root, weighted, second, batch, rows, i, panel, sums, func(sum codegen.Expr, r ir.Dim, _ codegen.Index) codegen.Expr {
-					return g.Apply(ir.Mul, ir.F32, sum, codegen.Expr{Text: "gains[" + g.Dim(r) + "]"})
+				g.finishTile(s, weighted, second, batch, rows, i, panel, sums, func(sum codegen.Expr, r ir.Dim, _ codegen.Index) codegen.Expr {
+					return g.Apply(ir.Mul, ir.F32, sum, note(r))
 				})
 			})
 		})
 	})
 }
 
-// exponentiate turns one row of logits, in place, into probabilities that lack only the factor it returns.
-func (g *generator) exponentiate(n *ir.Node, row codegen.Index, logits codegen.Expr, length ir.Dim) codegen.Expr {
-	op := n.Op.(ir.Attention)
-	vectors := length.CeilDiv(ir.Int(g.Lanes))
-	at := func(j ir.Dim) codegen.Expr {
-		return codegen.Expr{Text: fmt.Sprintf("%s[%s]", logits, g.Dim(j)), Vector: true}
-	}
-	peak := g.Across(ir.Max, g.Fold(ir.Max, ir.F32, true, vectors, func(j ir.Dim) (e codegen.Expr) {
+func (g *generator) item(vectors codegen.Expr, j ir.Dim) codegen.Expr {
+	return codegen.Expr{Text: fmt.Sprintf("%s[%s]", vectors, g.Dim(j)), Vector: true}
+}
+
+// score turns one query's row of logits into scores, in place, and returns the greatest. That may miss a NaN,
+// which then shows in the sum of the exponentials.
+func (g *generator) score(n *ir.Node, query codegen.Index, row codegen.Expr, length ir.Dim) codegen.Expr {
+	never := g.Float(math.Inf(-1))
+	peak := g.Temp("vf", "%s", g.Splat(never, ir.F32))
+	g.For(length.CeilDiv(ir.Int(g.Lanes)), func(j ir.Dim) {
 		g.Vector(j, length, func(key ir.Dim) {
-			e = g.Inner(op.Score, slices.Concat(row, codegen.Index{key}), g.Temp("vf", "%s", at(j)), n.Args[3:])
-			e = g.Keep(e, g.Float(math.Inf(-1)))
+			e := g.Inner(n.Op.(ir.Attention).Score, slices.Concat(query, codegen.Index{key}), g.Temp("vf", "%s", g.item(row, j)), n.Args[3:])
+			g.Assign(g.item(row, j), g.Keep(e, never), ir.F32)
 		})
-		g.Assign(at(j), e, ir.F32)
-		return e
-	}))
+		g.Linef("%s = %s(%s, %[1]s);", peak, g.Pick(ir.Max), g.item(row, j))
+	})
+	return g.Across(ir.Max, peak)
+}
+
+// exponentiate turns a row of scores, in place, into probabilities that lack only the factor it returns.
+func (g *generator) exponentiate(n *ir.Node, row, peak codegen.Expr, length ir.Dim) codegen.Expr {
+	vectors := length.CeilDiv(ir.Int(g.Lanes))
+	peak = g.Temp("f32", "%s", peak)
 	total := g.Across(ir.Add, g.Fold(ir.Add, ir.F32, true, vectors, func(j ir.Dim) codegen.Expr {
-		e := g.Apply(ir.Exp, ir.F32, g.Apply(ir.Sub, ir.F32, at(j), peak))
-		g.Assign(at(j), e, ir.F32)
+		e := g.Apply(ir.Exp, ir.F32, g.Apply(ir.Sub, ir.F32, g.item(row, j), peak))
+		g.Assign(g.item(row, j), e, ir.F32)
 		return e
 	}))
-	if op.ZeroNaN { // one NaN makes the total, and so every probability, NaN
+	if n.Op.(ir.Attention).ZeroNaN { // one NaN makes the total, and so every probability, NaN
 		g.If(fmt.Sprintf("%s != %[1]s", total), func() {
-			g.For(vectors, func(j ir.Dim) { g.Assign(at(j), g.Float(0), ir.F32) })
+			g.For(vectors, func(j ir.Dim) { g.Assign(g.item(row, j), g.Float(0), ir.F32) })
 			g.Assign(total, g.Float(0), ir.F32)
 		})
 	}

@@ -1,34 +1,25 @@
 package cpu
 
 import (
-	"os"
 	"slices"
-	"strconv"
 
 	"modelc.dev/modelc/codegen"
 	"modelc.dev/modelc/ir"
 )
 
-func knob(name string, d int64) int64 {
-	if v, err := strconv.Atoi(os.Getenv("MODELC_" + name)); err == nil {
-		return int64(v)
-	}
-	return d
-}
-
 // The sizes of blocks. They assume caches of at least 32 KB and 512 KB, and were chosen by timing the benchmark
 // models' layers on such a core.
-var (
+const (
 	// maxChunk is the most depth that a tile covers in one go.
-	maxChunk = knob("KC", 384)
+	maxChunk = 384
 	// leftBlock is how many floats of the left operand a task keeps in the second-level cache.
-	leftBlock = knob("LB", 52<<10)
+	leftBlock = 52 << 10
 	// smallRight is the size in floats up to which the whole right operand stays in that cache instead.
-	smallRight = knob("SR", 40<<10)
+	smallRight = 40 << 10
 	// chunkedColumns is how many columns share one pass over the left operand when the depth is cut into chunks.
-	chunkedColumns = knob("NC", 96)
+	chunkedColumns = 96
 	// taskWork is the multiply-adds that make a task long enough to hide its dispatch: about 5 microseconds.
-	taskWork = knob("TW", 256<<10)
+	taskWork = 256 << 10
 )
 
 // A tile is the block of results that is summed in registers.
@@ -59,7 +50,7 @@ func (m Machine) tiles(p product) []tile {
 func (m Machine) cycles(p product, t tile) int64 {
 	rows, vectors := tileRows(ir.Int(estimate(p.rows.Elements())), t.height), t.width/m.Lanes
 	cost := func(height int64) int64 {
-		return 8*max(height*vectors, height+vectors, 8) + knob("VC", 2)*vectors + knob("HC", 0)*height
+		return 8*max(height*vectors, height+vectors, 8) + 2*vectors
 	}
 	tiles := estimate(rows.tiles)
 	return (rows.tall*cost(rows.height) + (tiles-rows.tall)*cost(rows.short())) * ceilDiv(estimate(p.columns), t.width)
@@ -142,8 +133,8 @@ func chooseBlocking(p product, t tile, loops []loop) *blocking {
 		b.splitColumns = false
 		return b
 	}
-	limit := maxChunk
-	if rows*depth <= knob("WL", leftBlock) { // all of the left operand stays in cache anyway
+	limit := int64(maxChunk)
+	if rows*depth <= leftBlock { // all of the left operand stays in cache anyway
 		limit = max(depth, limit)
 	}
 	b.cutDepth(loops, limit)

@@ -16,8 +16,8 @@ import (
 type Machine struct {
 	Lanes     int64 // floats in a vector register
 	Registers int64
-	// LoadSome and StoreSome are its masked moves, if it has any. See codegen.Dialect.
-	LoadSome, StoreSome string
+	// Intrinsics are the instructions that compilers do not find by themselves. See codegen.Dialect.
+	Intrinsics map[string]string
 }
 
 // A Kernel is generated source, with what it expects of its caller. See sdk.Kernel.
@@ -34,7 +34,7 @@ func Generate(f *ir.Func, symbol string, machine Machine) (*Kernel, error) {
 		l := lower(f, machine)
 		g := &generator{lowering: l, Writer: codegen.NewWriter(codegen.Schedule(l.result, l.stored), codegen.Dialect{
 			Inline: "static inline", MathPrefix: "__builtin_", Inf: "__builtin_inff()", NaN: `__builtin_nanf("")`,
-			BadIndex: "return MODELC_KERNEL_BAD_INDEX;", Lanes: machine.Lanes, LoadSome: machine.LoadSome, StoreSome: machine.StoreSome,
+			BadIndex: "return MODELC_KERNEL_BAD_INDEX;", Lanes: machine.Lanes, Intrinsics: machine.Intrinsics,
 		})}
 		g.kernel(symbol)
 		k = &Kernel{runtime.KernelHeader + g.Source(), g.Scratch, g.threadScratch, l.recipes}
@@ -91,6 +91,11 @@ func (g *generator) parallel(s *codegen.Stage, shape ir.Shape, body func(codegen
 				place = fmt.Sprintf("(void *)(call->scratch + %s)", g.Dim(b.Offset))
 			}
 			g.Linef("%s *const %s = %s;", codegen.CType(b.Type.DType), b.Name, place)
+		}
+		for _, p := range g.Func.Params {
+			if p.Rank() == 0 { // loaded here, since the compiler must assume that any store changes it
+				g.Value(p, nil)
+			}
 		}
 		body(g.Digits(g.Let("task", shape.Elements()), shape))
 		g.Linef("return MODELC_KERNEL_OK;")

@@ -87,19 +87,31 @@ func (g *generator) panelPointer(right *ir.Value, batch codegen.Index, panel, de
 	return fmt.Sprintf("%s + %s", g.Home(stored).Name, g.Dim(at.Offset(stored.Shape)))
 }
 
+// maxUnrolledEpilogue is the most vector operations that are printed for one row of a tile without a loop.
+// It admits a bias, a residual and a clamp, where the loop would cost as much as the work.
+const maxUnrolledEpilogue = 12
+
 // finishTile prints the rest of the stage for row tile i of one panel, whose sums are at the pointer.
 // Adjust gives the root's element from a sum and its row within the tile.
-func (g *generator) finishTile(root *ir.Value, p product, t tile, batch codegen.Index, rows rowTiling, i, panel ir.Dim, sums codegen.Expr,
+func (g *generator) finishTile(s *codegen.Stage, p product, t tile, batch codegen.Index, rows rowTiling, i, panel ir.Dim, sums codegen.Expr,
 	adjust func(sum codegen.Expr, r ir.Dim, x codegen.Index) codegen.Expr,
 ) {
 	vectors := p.columns.CeilDiv(ir.Int(g.Lanes))
+	across := func(body func(j ir.Dim)) { g.span(panel, ir.Int(t.width/g.Lanes), vectors, body) }
+	if p.columns.Mod(ir.Int(t.width)).Is(0) && int64(len(s.Fused)+1)*t.width/g.Lanes <= maxUnrolledEpilogue {
+		across = func(body func(j ir.Dim)) {
+			for v := range t.width / g.Lanes {
+				body(panel.Times(t.width / g.Lanes).Plus(v))
+			}
+		}
+	}
 	g.Range(ir.Int(0), rows.count(i), ir.Int(rows.height), func(r ir.Dim) {
 		row := g.Unflatten(g.Let(g.Dim(rows.start(i).Add(r)), rows.rows), p.rows)
-		g.span(panel, ir.Int(t.width/g.Lanes), vectors, func(j ir.Dim) {
+		across(func(j ir.Dim) {
 			sum := g.Temp("vf", "*(vf *)(%s + %s)", sums, g.Dim(r.Sub(panel).Times(t.width).Add(j.Times(g.Lanes))))
 			g.Vector(j, p.columns, func(column ir.Dim) {
 				x := p.result(batch, row, column)
-				g.Bind(root, x, adjust(sum, r, x))
+				g.Bind(s.Root, x, adjust(sum, r, x))
 				g.Finish(x)
 			})
 		})
@@ -150,7 +162,7 @@ func (g *generator) product(s *codegen.Stage) {
 					last = g.Dim(chunk) + " == " + g.Dim(b.chunks.Plus(-1))
 				}
 				multiply(i, call)
-				g.If(last, func() { g.finishTile(s.Root, p, t, batch, b.rows, i, panel, call.sums, addBias) })
+				g.If(last, func() { g.finishTile(s, p, t, batch, b.rows, i, panel, call.sums, addBias) })
 			}
 			if b.prefetch == 0 {
 				eachTile(func(i ir.Dim) {

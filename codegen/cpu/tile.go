@@ -10,7 +10,7 @@ import (
 )
 
 // unroll is how many steps of the depth one pass of a tile's loop covers. More would only cost compile time.
-var unroll = knob("U", 2)
+const unroll = 2
 
 const cacheLine = 64
 
@@ -100,7 +100,7 @@ func (g *generator) tileFunction(spec tileSpec) string {
 
 func (g *generator) depthLoops(spec tileSpec) {
 	outer, last := spec.loops[:len(spec.loops)-1], spec.loops[len(spec.loops)-1]
-	count, steps := last.count, unroll
+	count, steps := last.count, int64(unroll)
 	if spec.ragged {
 		count = g.Let("count", count.Plus(1))
 	}
@@ -114,7 +114,7 @@ func (g *generator) depthLoops(spec tileSpec) {
 			}
 			g.Linef("b += %d;", steps*spec.width)
 			for ahead := int64(0); ahead < steps*spec.prefetch; ahead += cacheLine {
-				g.Linef("__builtin_prefetch(ahead + %d, 0, %d);", ahead, knob("PL", 2))
+				g.Linef("__builtin_prefetch(ahead + %d, 0, 2);", ahead)
 			}
 			if spec.prefetch > 0 {
 				g.Linef("ahead += %d;", steps*spec.prefetch)

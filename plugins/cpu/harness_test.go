@@ -53,9 +53,9 @@ const wide = "wide"
 
 func TestMain(m *testing.M) {
 	t := target{name: wide, machine: targets[0].machine}
-	t.machine.LoadSome, t.machine.StoreSome = "", ""
+	t.machine.Intrinsics = nil
 	targets = append(targets, t)
-	os.Exit(m.Run())
+	irtest.Main(m)
 }
 
 func must(t irtest.T, err error) {
