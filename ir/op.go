@@ -122,8 +122,8 @@ func mapAttrs[T any](op Op, change func(T) T) Op {
 			}
 			v.Set(reflect.ValueOf(items))
 		case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[Dim]():
-			for i := range v.NumField() {
-				visit(v.Field(i))
+			for _, field := range v.Fields() {
+				visit(field)
 			}
 		}
 	}

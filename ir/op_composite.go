@@ -71,7 +71,7 @@ func (op Softmax) Decompose(b *Builder, args []*Value) *Value {
 	return b.Apply(Mul, e, b.Apply(Div, b.Like(x, 1), b.Reduce(Add, e, op.Axis)))
 }
 
-// LayerNorm(x, scale, bias, epsilon) gives the axes from Axis on a mean of 0 and a variance of 1, then scales
+// LayerNorm takes (x, scale, bias, epsilon) and gives the axes from Axis on a mean of 0 and a variance of 1, then scales
 // and shifts. Scale and bias have the shape of those axes; epsilon is a scalar that is added to the variance.
 type LayerNorm struct{ Axis int }
 
@@ -93,7 +93,7 @@ func (op LayerNorm) Decompose(b *Builder, args []*Value) *Value {
 	return b.Apply(Add, b.Apply(Mul, b.Apply(Mul, centred, gain), scale), bias)
 }
 
-// Linear(x, w, bias) multiplies x [..., K] by w [K, N] and adds bias [N].
+// Linear takes (x, w, bias) and multiplies x [..., K] by w [K, N] and adds bias [N].
 type Linear struct{}
 
 func (Linear) infer(args []Type) []Type {
@@ -113,7 +113,7 @@ func (Linear) Decompose(b *Builder, args []*Value) *Value {
 	return b.Reshape(b.Apply(Add, b.Apply(MatMul{}, rows, w), args[2]), x.Shape.With(last, w.Shape[1])...)
 }
 
-// Attention(q, k, v, extras...) is softmax(Score(q k', extras...)) v, for q [batch..., Q, D], k [batch..., K, D]
+// Attention takes (q, k, v, extras...) and is softmax(Score(q k', extras...)) v, for q [batch..., Q, D], k [batch..., K, D]
 // and v [batch..., K, E], with equal batch dimensions.
 //
 // Score holds whatever the model does to the logits, such as scaling and masking. It has only elementwise ops

@@ -89,7 +89,7 @@ func (op Pool) infer(args []Type) []Type {
 	return one(x.DType, slices.Concat(x.Shape[:1], spatial, x.Shape[x.Rank()-1:]))
 }
 
-// Conv(x, w, bias) correlates x [batch, spatial..., C], padded with zeros, with w [window..., C/Groups, M]
+// Conv takes (x, w, bias) and correlates x [batch, spatial..., C], padded with zeros, with w [window..., C/Groups, M]
 // and adds bias [M]. Output channel m reads the input channels of group m / (M/Groups).
 type Conv struct {
 	Groups int64

@@ -7,7 +7,7 @@ type Call struct{ Func *Func }
 
 func (op Call) infer(args []Type) []Type { return op.Func.call(args) }
 
-// If(condition, operands...) runs Then or Else on the operands. Both give the same types.
+// If takes (condition, operands...) and runs Then or Else on the operands. Both give the same types.
 type If struct{ Then, Else *Func }
 
 func (op If) infer(args []Type) []Type {

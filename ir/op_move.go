@@ -79,7 +79,7 @@ func (op Slice) infer(args []Type) []Type {
 	return one(x.DType, op.Shape)
 }
 
-// Pad(x, fill) puts Low[i] and High[i] copies of the scalar fill around each axis. Neither may be negative.
+// Pad takes (x, fill) and puts Low[i] and High[i] copies of the scalar fill around each axis. Neither may be negative.
 type Pad struct{ Low, High []Dim }
 
 func (op Pad) infer(args []Type) []Type {
@@ -110,7 +110,7 @@ func (op Concat) infer(args []Type) []Type {
 	return one(sameDType(args...), args[0].Shape.With(op.Axis, total))
 }
 
-// Gather(x, indices) replaces x's Axis with the shape of the I64 indices, taking the slices that they name.
+// Gather takes (x, indices) and replaces x's Axis with the shape of the I64 indices, taking the slices that they name.
 // Indices are treated as by CheckIndex.
 type Gather struct{ Axis int }
 
@@ -122,7 +122,7 @@ func (op Gather) infer(args []Type) []Type {
 	return one(x.DType, slices.Concat(x.Shape[:op.Axis], indices.Shape, x.Shape[op.Axis+1:]))
 }
 
-// Scatter(x, indices, updates) is x with, for each i in order, x[indices[i]] replaced by updates[i], or
+// Scatter takes (x, indices, updates) and is x with, for each i in order, x[indices[i]] replaced by updates[i], or
 // combined with it if Combine is set. The indices are an I64 vector, treated as by CheckIndex.
 type Scatter struct{ Combine Elementwise }
 
