@@ -1,10 +1,10 @@
-package irtest
+package irgen
 
 import "modelc.dev/modelc/ir"
 
 // function builds a function whose parameters have the types of args.
 func (g *generator) function(args []value, body func(g *generator, params []value) []value) *ir.Func {
-	inner := &generator{Options: g.Options, t: g.t, inner: true}
+	inner := &generator{Options: g.Options, choices: g.choices, inner: true}
 	for _, a := range args {
 		inner.remember(value{inner.b.Param(a.Type), !a.DType.IsFloat(), tame})
 	}

@@ -1,4 +1,4 @@
-package irtest
+package irgen
 
 import "modelc.dev/modelc/ir"
 

@@ -1,4 +1,4 @@
-package irtest
+package irgen
 
 import (
 	"fmt"
@@ -10,41 +10,26 @@ import (
 	"modelc.dev/modelc/ir/eval"
 )
 
-// T is what this package needs of a *testing.T or a *rapid.T.
-type T interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
-// Check fails the test unless got is what the reference evaluator gives for f and args.
-func Check(t T, f *ir.Func, args, got []ir.Tensor) {
-	t.Helper()
-	want, err := eval.Run(f, args)
-	if err != nil {
-		t.Fatalf("the reference evaluator: %v", err)
-	}
-	if err := Compare(got, want); err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
 // Compare says how got differs from want. Types, integers, infinities and the places of NaNs must be equal.
 // Other floats may differ by a small fraction of 1 plus the tensor's greatest magnitude.
-func Compare(got, want []ir.Tensor) error {
+func Compare(got, want []ir.Tensor) error { return CompareWithin(got, want, Tolerance) }
+
+// CompareWithin is Compare with that fraction given for each type.
+func CompareWithin(got, want []ir.Tensor, tolerance func(ir.DType) float64) error {
 	if len(got) != len(want) {
 		return fmt.Errorf("got %d results, want %d", len(got), len(want))
 	}
 	for i, w := range want {
-		if err := compareTensors(got[i], w); err != nil {
+		if err := compareTensors(got[i], w, tolerance(w.DType)); err != nil {
 			return fmt.Errorf("result %d: %w", i, err)
 		}
 	}
 	return nil
 }
 
-// tolerance is some hundreds of units in the last place for F32, which F64 shares because it may have been
+// Tolerance is some hundreds of units in the last place for F32, which F64 shares because it may have been
 // computed from F32. The half-width types have too few digits for so much room.
-func tolerance(d ir.DType) float64 {
+func Tolerance(d ir.DType) float64 {
 	switch d {
 	case ir.F16:
 		return 2e-2
@@ -55,7 +40,7 @@ func tolerance(d ir.DType) float64 {
 	}
 }
 
-func compareTensors(got, want ir.Tensor) error {
+func compareTensors(got, want ir.Tensor, tolerance float64) error {
 	if !got.Type().Equal(want.Type()) {
 		return fmt.Errorf("got %v, want %v", got.Type(), want.Type())
 	}
@@ -74,7 +59,7 @@ func compareTensors(got, want ir.Tensor) error {
 			scale = max(scale, math.Abs(w))
 		}
 	}
-	allowed := tolerance(want.DType) * (1 + scale)
+	allowed := tolerance * (1 + scale)
 	return differences(want.Type(), eval.Floats(got), wanted, func(g, w float64) bool {
 		return g == w || math.Abs(g-w) <= allowed || math.IsNaN(g) && math.IsNaN(w)
 	})

@@ -1,11 +1,9 @@
-package irtest
+package irgen
 
 import (
 	"math"
 	"math/rand/v2"
 	"slices"
-
-	"pgregory.net/rapid"
 
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
@@ -27,20 +25,20 @@ type value struct {
 // A generator builds one function.
 type generator struct {
 	Options
-	t      *rapid.T
-	b      ir.Builder
-	inner  bool     // the function's parameters are settled
-	sizes  []ir.Dim // those that parameters show
-	count  int      // of all sizes
-	values []value  // that later steps may use
-	ends   []value  // the result of each step
+	choices Choices
+	b       ir.Builder
+	inner   bool     // the function's parameters are settled
+	sizes   []ir.Dim // those that parameters show
+	count   int      // of all sizes
+	values  []value  // that later steps may use
+	ends    []value  // the result of each step
 }
 
-// choose draws from 0 to n-1, for n up to 256. Unlike rapid's integers, it is uniform; it still shrinks to 0.
+// choose draws from 0 to n-1, for n up to 256. It is uniform, and shrinks to 0.
 func (g *generator) choose(n int) int {
 	k := 0
 	for range 8 {
-		if k *= 2; rapid.Bool().Draw(g.t, "") {
+		if k *= 2; g.choices.Bool() {
 			k++
 		}
 	}
@@ -52,10 +50,10 @@ func (g *generator) sometimes(n int) bool { return g.choose(n) == n-1 }
 
 func oneOf[E any](g *generator, items ...E) E { return items[g.choose(len(items))] }
 
-func (g *generator) permutation(n int) []int { return rapid.Permutation(ir.Axes(0, n)).Draw(g.t, "") }
+func (g *generator) permutation(n int) []int { return g.choices.Perm(n) }
 
 func (g *generator) random() *rand.Rand {
-	return rand.New(rand.NewPCG(rapid.Uint64().Draw(g.t, ""), uint64(len(g.values))))
+	return rand.New(rand.NewPCG(g.choices.Uint64(), uint64(len(g.values))))
 }
 
 // dtype draws an allowed type that fits, or returns 0 if there is none.
