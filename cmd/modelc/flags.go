@@ -16,7 +16,6 @@ import (
 // addModelFlags adds the flags that decide a model's partitions and their keys.
 func addModelFlags(cmd *cobra.Command, o *host.Options) {
 	o.Dims, o.Shapes, o.Consts = map[string]importer.Range{}, map[string][]int64{}, map[string]string{}
-	o.Targets, o.BackendOptions = map[string]string{}, map[string]map[string]string{}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Func("dim", "pin a size with `NAME=N`, or bound it with NAME=MIN..MAX (repeatable)", assign(o.Dims, strings.LastIndex, parseRange))
@@ -24,6 +23,14 @@ func addModelFlags(cmd *cobra.Command, o *host.Options) {
 	flags.Func("const", "bind an input at build time with `INPUT=FILE.npy` (repeatable)", assign(o.Consts, strings.Index, parseText))
 	flags.StringSliceVar(&o.Backends, "backend", nil, "offer each op to backends `A[,B]` in order (default cpu)")
 	flags.BoolVar(&o.NoFallback, "no-fallback", false, "fail instead of giving the cpu backend what the chosen ones refuse")
+	addBackendFlags(cmd, o)
+}
+
+// addBackendFlags adds the flags that configure backends.
+func addBackendFlags(cmd *cobra.Command, o *host.Options) {
+	o.Targets, o.BackendOptions = map[string]string{}, map[string]map[string]string{}
+	flags := cmd.Flags()
+	flags.SortFlags = false
 	flags.Func("target", "compile for `[BACKEND=]TARGET`; a bare one is the first backend's (repeatable)", func(arg string) error {
 		if !strings.Contains(arg, "=") {
 			return setOnce(o.Targets, "", arg)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -32,7 +33,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand())
+	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand(), newBackendsCommand())
 	return root
 }
 
@@ -45,7 +46,9 @@ func execute() int {
 
 	root := newRootCommand()
 	running := false
-	for _, command := range root.Commands() {
+	for commands := slices.Clone(root.Commands()); len(commands) > 0; commands = commands[1:] {
+		command := commands[0]
+		commands = append(commands, command.Commands()...)
 		run := command.RunE
 		command.RunE = func(cmd *cobra.Command, args []string) error {
 			running = true
