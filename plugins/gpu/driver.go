@@ -8,8 +8,8 @@ import (
 //go:embed driver
 var driverFiles embed.FS
 
-// driverSource returns the driver as the one C file that the host compiles.
-func driverSource() string {
+// DriverSource returns the driver as the one C file that the host compiles.
+func DriverSource() string {
 	main, _ := driverFiles.ReadFile("driver/main.c") // embedded files cannot fail to be read
 	include := regexp.MustCompile(`(?m)^#include "(.*)"$`)
 	return string(include.ReplaceAllFunc(main, func(line []byte) []byte {

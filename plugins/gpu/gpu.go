@@ -16,10 +16,10 @@ import (
 // Backend implements sdk.Backend.
 type Backend struct{}
 
-// The names of the tools.
+// The names of the tools in a Description and a Job.
 const (
-	nvrtcTool    = "nvrtc"
-	builtinsTool = "nvrtc-builtins"
+	NVRTCTool    = "nvrtc"
+	BuiltinsTool = "nvrtc-builtins"
 )
 
 func optionsOf(config sdk.Config) (cuda.Options, error) {
@@ -53,8 +53,8 @@ func (Backend) Describe(_ context.Context, config sdk.Config, _ sdk.Machine) (*s
 	}
 	return &sdk.Description{
 		Target:    formatTarget(options.Archs...),
-		Tools:     map[string]string{nvrtcTool: path, builtinsTool: compiler.builtins},
-		Driver:    driverSource(),
+		Tools:     map[string]string{NVRTCTool: path, BuiltinsTool: compiler.builtins},
+		Driver:    DriverSource(),
 		LinkFlags: []string{"-ldl"}, // a part of libc from glibc 2.34 on
 		Support: ir.Support{
 			Ops:    append(ir.Primitives(), "sigmoid", "gelu", "softmax", "layer_norm", "linear", "attention"),
@@ -74,7 +74,7 @@ func (Backend) Compile(_ context.Context, job *sdk.Job) (*sdk.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiler, err := openNVRTC(job.Tools[nvrtcTool])
+	compiler, err := openNVRTC(job.Tools[NVRTCTool])
 	if err != nil {
 		return nil, err
 	}
