@@ -14,9 +14,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"modelc.dev/modelc/cache/digest"
+	"modelc.dev/modelc/cache/disk"
 )
 
 const formatVersion = "v1"
@@ -27,7 +27,7 @@ var ErrAbsent = errors.New("not in the cache")
 // A Cache is a folder of outputs by key. It is safe for concurrent use.
 type Cache struct {
 	dir      string
-	now      func() time.Time
+	shared   *shared // nil without a remote store
 	writeErr atomic.Pointer[error]
 }
 
@@ -48,12 +48,22 @@ func Default() *Cache {
 }
 
 // Open returns the cache in dir, which the first Put creates.
-func Open(dir string) *Cache { return &Cache{dir: filepath.Join(dir, formatVersion), now: time.Now} }
+func Open(dir string) *Cache { return &Cache{dir: filepath.Join(dir, formatVersion)} }
 
 // Get returns the output stored under key. Any error is a miss, and gives its reason.
 func (c *Cache) Get(key Key) ([]byte, error) {
+	output, err := c.getLocal(key)
+	if err == nil {
+		c.offer(key, output)
+	} else if output, found := c.getShared(key); found {
+		return output, nil
+	}
+	return output, err
+}
+
+func (c *Cache) getLocal(key Key) ([]byte, error) {
 	path := c.entryPath(key.ID())
-	entry, err := os.ReadFile(path)
+	entry, err := disk.ReadFile(path)
 	if err != nil {
 		return nil, ErrAbsent
 	}
@@ -63,7 +73,7 @@ func (c *Cache) Get(key Key) ([]byte, error) {
 		return nil, fmt.Errorf("%s is damaged", path)
 	}
 	path = c.blobPath(OutputID(id))
-	output, err := os.ReadFile(path)
+	output, err := disk.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +86,11 @@ func (c *Cache) Get(key Key) ([]byte, error) {
 // Put stores output under key. A build goes on without a cache that cannot be written, so a failure is
 // only kept for WriteErr.
 func (c *Cache) Put(key Key, output []byte) {
+	c.putLocal(key, output)
+	c.offer(key, output)
+}
+
+func (c *Cache) putLocal(key Key, output []byte) {
 	id := OutputID(digest.Of(output))
 	err := write(c.blobPath(id), output)
 	if err == nil {
@@ -101,16 +116,16 @@ func (c *Cache) path(kind, name string) string { return filepath.Join(c.dir, kin
 
 // write replaces a file atomically. Unlike renameio it does not sync, which would cost more than a hit saves.
 func write(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := disk.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
 	temp := path + "." + rand.Text() + ".tmp"
-	err := os.WriteFile(temp, data, 0o666)
+	err := disk.WriteFile(temp, data, 0o666)
 	if err == nil {
-		err = os.Rename(temp, path)
+		err = disk.Rename(temp, path)
 	}
 	if err != nil {
-		_ = os.Remove(temp)
+		_ = disk.Remove(temp)
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"modelc.dev/modelc/cache/digest"
+	"modelc.dev/modelc/cache/disk"
 )
 
 func mustWrite(t *testing.T, path, text string) {
@@ -18,6 +19,10 @@ func mustWrite(t *testing.T, path, text string) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func setClock(t *testing.T, now time.Time) {
+	t.Cleanup(disk.Intercept(disk.Hooks{Now: func() time.Time { return now }}))
 }
 
 func TestKeysAreUnambiguous(t *testing.T) {
@@ -104,7 +109,7 @@ func TestFileDigestIsRememberedOnlyOnceSettled(t *testing.T) {
 		now        time.Time
 		remembered bool
 	}{{stamp.Settles(), false}, {stamp.Settles().Add(1), true}} {
-		c.now = func() time.Time { return step.now }
+		setClock(t, step.now)
 		if d, err := c.FileDigest(path); err != nil || d != digest.Of([]byte("one")) {
 			t.Fatalf("got %v, %v", d, err)
 		}
@@ -126,7 +131,7 @@ func TestFileDigestIsRememberedOnlyOnceSettled(t *testing.T) {
 func TestObserveLooksAgainWhenAPathChanges(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
 	c := Open(t.TempDir())
-	c.now = func() time.Time { return time.Now().Add(time.Minute) }
+	setClock(t, time.Now().Add(time.Minute))
 	looks := 0
 	expect := func(want string, wantLooks int) {
 		t.Helper()
@@ -145,7 +150,7 @@ func TestObserveLooksAgainWhenAPathChanges(t *testing.T) {
 	expect("new", 2)
 	expect("new", 2)
 	mustWrite(t, path, "newer")
-	c.now = func() time.Time { return time.Now().Add(-time.Minute) }
+	setClock(t, time.Now().Add(-time.Minute))
 	expect("newer", 3)
 	expect("newer", 4) // The file is too young to be trusted.
 }

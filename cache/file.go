@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"modelc.dev/modelc/cache/digest"
+	"modelc.dev/modelc/cache/disk"
 )
 
 // An observation is something learned from files, and the state that they were in.
@@ -22,7 +23,7 @@ func (c *Cache) Observe(key Key, look func() (value []byte, paths []string, err 
 	if data, err := c.Get(key); err == nil && json.Unmarshal(data, &last) == nil && last.Files.Check() == nil {
 		return last.Value, last.Files, nil
 	}
-	began := c.now()
+	began := disk.Now()
 	value, paths, err := look()
 	if err != nil {
 		return nil, nil, err
@@ -46,7 +47,7 @@ func (c *Cache) FileDigest(path string) (digest.Digest, error) {
 		return digest.Digest{}, err
 	}
 	defer f.Close()
-	began := c.now()
+	began := disk.Now()
 	stamp, err := digest.StampOf(f)
 	if err != nil {
 		return digest.Digest{}, err

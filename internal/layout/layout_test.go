@@ -28,7 +28,7 @@ type rule struct {
 var backends = []string{"plugins/cpu", "plugins/gpu", "plugins/tpu", "codegen"}
 
 // leaves may be imported by all.
-var leaves = []string{"cache/digest", "internal"}
+var leaves = []string{"cache/digest", "cache/disk", "internal"}
 
 // rules covers the product's code; tests may import anything. The longest matching folder decides.
 var rules = map[string]rule{
@@ -39,6 +39,7 @@ var rules = map[string]rule{
 	"artifact":           {only: []string{"ir", "runtime"}},
 	"cache":              {},
 	"cache/digest":       {},
+	"cache/disk":         {},
 	"importer":           {only: []string{"ir"}},
 	"passes":             {only: []string{"ir"}},
 	"plan":               {only: []string{"ir", "runtime"}},
