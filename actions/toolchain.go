@@ -52,6 +52,9 @@ func (e *Executor) Toolchain(ctx context.Context, compiler cc.Compiler, machine 
 	return t, err
 }
 
+// Check returns an error if one of the toolchain's files has changed since its identity was taken.
+func (t *Toolchain) Check() error { return t.files.Check() }
+
 func paths(files []cc.File) []string {
 	list := make([]string, len(files))
 	for i, f := range files {

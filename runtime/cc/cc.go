@@ -17,6 +17,7 @@ import (
 type Compiler []string
 
 // Run calls the compiler in dir and returns its standard output. Of the environment it gets only PATH.
+// Neither it nor a program that it starts outlives ctx or this process.
 func (c Compiler) Run(ctx context.Context, dir string, args ...string) ([]byte, error) {
 	stdout, _, err := c.run(ctx, dir, args...)
 	return stdout, err
@@ -28,12 +29,7 @@ func (c Compiler) run(ctx context.Context, dir string, args ...string) (stdout, 
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + dir, "LC_ALL=C"}
 	var output, messages bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &messages
-	done := make(chan error, 1)
-	go func() { done <- cmd.Run() }()
-	select {
-	case <-ctx.Done(): // The driver is killed, but Run would wait for cc1, which holds its pipes.
-	case err = <-done:
-	}
+	err = runGuarded(cmd)
 	if ctx.Err() != nil {
 		return nil, nil, ctx.Err()
 	}
