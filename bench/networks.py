@@ -89,6 +89,12 @@ def trained(name: str, small: bool = False) -> Network:
     if source.repository and not small:
         return Network(name, getattr(transformers, source.architecture).from_pretrained(source.repository))
     network = untrained(name, small)
+    imitate_training(network)
+    return network
+
+
+def imitate_training(network: torch.nn.Module) -> None:
+    """Gives a new network distinct parameters and fitting batch statistics, and leaves it in evaluation mode."""
     perturb(network, seed=1)
     # Without real batch statistics, the output of a deep random network hardly depends on its input.
     norms = [layer for layer in network.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
@@ -97,10 +103,10 @@ def trained(name: str, small: bool = False) -> Network:
             norm.momentum = None
         with torch.no_grad():
             network.train()(torch.randn(8, 3, 224, 224))
-    return network.eval()
+    network.eval()
 
 
-def perturb(network: Network, seed: int) -> None:
+def perturb(network: torch.nn.Module, seed: int) -> None:
     """Moves every parameter a little, as fine-tuning does."""
     torch.manual_seed(seed)
     with torch.no_grad():

@@ -25,11 +25,16 @@ def files(args: argparse.Namespace) -> dict[str, Path]:
     }
 
 
+def cpu() -> str:
+    """Names the CPU. A virtual machine often gives only a brand, so the family and model numbers follow."""
+    info = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    numbers = "".join(f"{key} {info[key]}, " for key in ("cpu family", "model") if key in info)
+    return f"{info.get('model name', os.uname().machine)} ({numbers}{len(os.sched_getaffinity(0))} cores)"
+
+
 def table(title: str, columns: list[str]) -> None:
     """Starts a table, under a line that names the machine."""
-    match = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    cpu = match[1] if match else os.uname().machine
-    print(f"\n{title}, on {cpu} ({len(os.sched_getaffinity(0))} cores):\n")
+    print(f"\n{title}, on {cpu()}:\n")
     row(columns)
     row(["---"] + ["---:"] * (len(columns) - 1))
 
