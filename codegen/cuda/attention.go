@@ -114,6 +114,9 @@ func (g *generator) attention(s *codegen.Stage) {
 		for _, row := range a.rows {
 			mine.rows, clamped = append(mine.rows, first.Add(row)), append(clamped, g.clamp(first.Add(row), queries).at)
 		}
+		if t.stages > 1 {
+			g.Linef("#pragma unroll 1")
+		}
 		g.For(pieces, func(piece ir.Dim) {
 			keys := a.prepare(clamped, piece, length)
 			g.Linef("copy_wait<0>(); __syncthreads();")
@@ -188,7 +191,7 @@ func (a attending) logits() func(i, j int64) codegen.Expr {
 		return func(i, j int64) codegen.Expr { return a.fragment("logits", i, j) }
 	}
 	a.Linef("vf logits[%d][%d] = {};", a.height, a.keys)
-	a.repeat("k", a.k.chunks, func() {
+	a.partly("k", a.k.chunks, 16*a.height*a.keys, func() {
 		a.Linef("vf a[%d];", a.height)
 		a.unrolled(fmt.Sprintf("a[i] = *(const vf *)(shared_memory() + (my_row + i * 4) * %d + k * 16);", a.q.stride), upTo("i", a.height))
 		a.repeat("j", 4*a.keys, func() {

@@ -166,6 +166,14 @@ func (g *generator) repeat(name string, count int64, body func()) {
 	g.Block(fmt.Sprintf("UNROLL for (i32 %s = 0; %[1]s < %d; %[1]s++)", name, count), body)
 }
 
+// partly is repeat for a body of the given number of instructions, unrolled only as far as suits the instruction cache.
+func (g *generator) partly(name string, count, instructions int64, body func()) {
+	budget := int64(1024)
+	fmt.Sscan(g.tuning["unroll"], &budget)
+	g.Linef("#pragma unroll %d", min(max(budget/instructions, 1), count))
+	g.Block(fmt.Sprintf("for (i32 %s = 0; %[1]s < %d; %[1]s++)", name, count), body)
+}
+
 func upTo(name string, count int64) string { return fmt.Sprintf("%s<%d", name, count) }
 
 func roundUp(n, k int64) int64 { return codegen.CeilDiv(n, k) * k }

@@ -108,8 +108,11 @@ func (m multiplication) copies(n *ir.Node, p codegen.Product, batch codegen.Inde
 		}
 		column := m.column.Add(line)
 		depth, hasDepth := m.locate(start.Add(position), p.Depth)
-		x := p.Right(batch, depth, column)
-		return x, codegen.All(hasDepth, m.Within(codegen.Index{column, depth[len(depth)-1]}, ir.Shape{p.Columns, right.operand.Shape[len(x)-2]}))
+		x, last := p.Right(batch, depth, column), len(depth)-1
+		if channels := right.operand.Shape[len(x)-2]; channels != p.Depth[last] {
+			hasDepth = codegen.All(hasDepth, m.Within(depth[last:], ir.Shape{channels}))
+		}
+		return x, codegen.All(hasDepth, m.Within(codegen.Index{column}, ir.Shape{p.Columns}))
 	}
 	return left, right
 }
@@ -199,6 +202,9 @@ func (m multiplication) fragments() patch {
 	groupRow := x[0].Times(64 * m.slabs())
 	m.Linef("f32 sums[%d][%d] = {};", m.slabs(), m.columns/2)
 	m.Linef("const i32 group_row = %s, warp_row = group_row + %s, lane = %s;", m.Dim(groupRow), m.Dim(x[1].Times(16)), m.Dim(x[2]))
+	m.Linef(hopper) // the shuffle shows that the value is the same in all lanes
+	m.Linef("const i32 group_offset = __shfl_sync(0xffffffff, group_row * 8, 0);")
+	m.Linef("#endif")
 	var rows []ir.Dim
 	for _, slab := range spaced(m.row.Add(groupRow).Add(x[1].Times(16)).Add(row), 64, m.slabs()) {
 		rows = append(rows, slab, slab.Plus(8))
@@ -213,8 +219,11 @@ func (m multiplication) fragments() patch {
 // They read the same layout and leave the same sums in the same threads.
 func (m multiplication) multiplyHalves(fetch func()) {
 	m.Linef(hopper)
-	m.Linef("group_publish(); __syncthreads(); group_begin();")
-	m.unrolled(m.groupProduct(m.columns)+"(sums[i], group_matrix(left + group_row * 128) + i * 512 + k * 2, group_matrix(right) + k * 2);",
+	if m.tuning["fence"] != "0" {
+		m.Linef("group_publish();")
+	}
+	m.Linef("__syncthreads(); group_begin();")
+	m.unrolled(m.groupProduct(m.columns)+"(sums[i], group_matrix(left, group_offset + i * 512 + k * 2), group_matrix(right, k * 2));",
 		upTo("k", m.depth/16), upTo("i", m.slabs()))
 	m.Linef("group_commit();")
 	fetch()

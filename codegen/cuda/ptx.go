@@ -52,7 +52,8 @@ func prelude(more []string) string {
 	define("void group_wait()", `asm volatile("wgmma.wait_group.sync.aligned %%0;" :: "n"(N) : "memory");`)
 	define("void group_settle(float &x)", `asm volatile("" : "+f"(x) :: "memory");`)
 	// The PTX manual's matrix descriptor, for rows of 128 swizzled bytes in groups of 8 that are 1,024 bytes apart.
-	define("unsigned long long group_matrix(const void *p)", "return (shared_address(p) & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;")
+	define("unsigned long long group_matrix(const void *p, int chunks)",
+		"return ((shared_address(p) & 0x3ffff) / 16 + chunks + (1 << 16)) | 64ull << 32 | 1ull << 62;")
 	b.WriteString(strings.Join(more, "") + "#endif\n#endif\n")
 	define("float widen_bf16(unsigned short h)", "return __uint_as_float((unsigned)h << 16);")
 	return b.String()

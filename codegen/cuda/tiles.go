@@ -37,6 +37,10 @@ func (g *generator) sourceLine(c tileCopy, line ir.Dim) ir.Dim {
 // copyTile starts the calling thread's part of a copy to the given address.
 func (g *generator) copyTile(c tileCopy, to string, thread ir.Dim, threads int64) {
 	total := c.lines * c.chunks
+	if threads%c.chunks == 0 { // the thread keeps its place in the line, whose range is then evident
+		pass := ir.Fixed(threads/c.chunks, c.chunks)
+		thread = g.Digits(thread, pass).Offset(pass)
+	}
 	for i := range codegen.CeilDiv(total, threads) {
 		item := thread.Plus(i * threads)
 		g.If(g.Within(codegen.Index{item}, ir.Fixed(total)), func() {
@@ -62,7 +66,7 @@ func (g *generator) locate(position ir.Dim, shape ir.Shape) (codegen.Index, stri
 	if len(shape) == 1 {
 		return codegen.Index{p.at}, p.exists
 	}
-	return g.Digits(g.name(p.at, shape.Elements()), shape), p.exists
+	return g.Unflatten(g.name(p.at, shape.Elements()), shape), p.exists
 }
 
 // A patch is the elements of a tile that one thread holds: some rows, and in each the same vectors of columns.
@@ -139,7 +143,7 @@ func spaced(first ir.Dim, distance, count int64) []ir.Dim {
 // multiplyFloats adds to sums, vectors in an array [rows][vectors], the product of two matrices in shared memory.
 // The addresses are those of the thread's first row and first vector, and strides are in bytes.
 func (g *generator) multiplyFloats(sums string, rows, vectors, depth int64, left string, leftStride int64, right string, rightStride int64) {
-	g.repeat("k", depth/4, func() {
+	g.partly("k", depth/4, 16*rows*vectors, func() {
 		g.Linef("vf a[%d];", rows)
 		g.unrolled(fmt.Sprintf("a[i] = *(const vf *)(%s + i * %d + k * 16);", left, 4*leftStride), upTo("i", rows))
 		g.repeat("d", 4, func() {
