@@ -20,6 +20,9 @@
 /* The bytes at message, the final NUL included. */
 #define MODELC_DRIVER_MESSAGE 512
 
+/* The address of every operand of a launch is a multiple of this, which is the widest load of a GPU. */
+#define MODELC_DRIVER_ALIGNMENT 16
+
 enum {
   MODELC_DRIVER_OK = 0,
   MODELC_DRIVER_BAD_INDEX = 1, /* a kernel met an index out of range */
@@ -43,7 +46,8 @@ typedef struct modelc_driver {
   int (*open)(int ordinal, void **device, char *message);
   void (*close)(void *device);
 
-  /* Code is what the backend compiled. It is aligned to 64 bytes and outlasts the kernel. */
+  /* Code is what the backend compiled. It is aligned to 64 bytes and outlasts the kernel. All of a device's kernels
+     are loaded, one at a time, before any other call on it. */
   int (*load)(void *device, const void *code, size_t bytes, void **kernel, char *message);
   void (*unload)(void *device, void *kernel);
 

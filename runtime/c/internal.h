@@ -98,6 +98,8 @@ struct modelc_context {
   region *regions;  /* of each slot, then of each tensor: for an output sized by data that must change device */
   region thread_scratch, bounce;
   int64_t thread_stride;
+  uint64_t last_addresses; /* a digest of those of the last run's tensors on devices; 0 if it had none */
+  bool moved;              /* this run's are others */
   recordings **recordings; /* for the run of launches that starts with each launch */
   job job;
 };

@@ -162,22 +162,45 @@ static modelc_status check_tensors(const modelc_context *c, modelc_tensor *outpu
   return MODELC_OK;
 }
 
-/* Makes a buffer the caller's tensor if they are on one device, and otherwise gives it memory of its own. */
+static uint64_t add_address(uint64_t digest, const modelc_tensor *t) {
+  return t->device == MODELC_HOST ? digest : (digest ^ (uintptr_t)t->data) * UINT64_C(0x100000001b3); /* FNV's prime */
+}
+
+/* A recording holds addresses. So while the caller's tensors on devices move from run to run, they are copied from and
+   to the context's own memory, and one recording serves all those runs. Equal digests by chance cost only time. */
+static void notice_moves(modelc_context *c, const modelc_tensor *outputs) {
+  uint64_t digest = 0;
+  for (int64_t i = 0; i < c->entry->inputs.count; i++) digest = add_address(digest, &c->inputs[i]);
+  for (int64_t i = 0; i < c->entry->outputs.count; i++) {
+    if (!output(c, i)->sized_by_data) digest = add_address(digest, &outputs[i]);
+  }
+  c->moved = c->last_addresses && c->last_addresses != digest;
+  c->last_addresses = digest;
+}
+
+/* Reports whether the run uses the caller's tensor itself as a buffer. */
+static bool in_place(const modelc_context *c, int64_t buffer, const modelc_tensor *t) {
+  if (slot_of(c, buffer)->device != t->device) return false;
+  return t->device == MODELC_HOST || (!c->moved && (uintptr_t)t->data % MODELC_DRIVER_ALIGNMENT == 0);
+}
+
+/* Makes a buffer the caller's tensor, or else gives it memory of its own. */
 static modelc_status attach(modelc_context *c, int64_t buffer, const modelc_tensor *t) {
-  if (slot_of(c, buffer)->device != t->device) return reserve_buffer(c, buffer);
+  if (!in_place(c, buffer, t)) return reserve_buffer(c, buffer);
   c->addresses[c->model->buffers[buffer].slot] = t->data;
   return MODELC_OK;
 }
 
 static modelc_status attach_tensors(modelc_context *c, const modelc_tensor *outputs) {
   const int64_t *words = c->model->words;
+  notice_moves(c, outputs);
   for (int64_t i = 0; i < c->entry->inputs.count; i++) {
     const modelc_tensor *t = &c->inputs[i];
     for (int64_t n = 0; n < input(c, i)->buffers.count; n++) {
       int64_t buffer = words[input(c, i)->buffers.first + n];
       TRY(attach(c, buffer, t));
+      if (in_place(c, buffer, t)) continue;
       place to = place_of(c, buffer);
-      if (to.device == t->device) continue;
       expose_buffer(c, buffer, true);
       TRY((to.device == MODELC_HOST ? copy_now : copy)(c, to, (place){t->data, t->device}, bytes_of(c, buffer)));
     }
@@ -206,7 +229,7 @@ static modelc_status deliver(modelc_context *c, modelc_tensor *outputs) {
       t->bytes = (size_t)bytes;
       if (t->device == MODELC_HOST) expose(t->data, bytes, true);
     }
-    if (from.device != t->device) TRY(copy(c, (place){t->data, t->device}, from, bytes));
+    if (from.device != t->device || from.address != t->data) TRY(copy(c, (place){t->data, t->device}, from, bytes));
   }
   return MODELC_OK;
 }

@@ -97,7 +97,9 @@ static int fake_launch(void *handle, void *kernel, const modelc_launch *launch, 
   FALLIBLE();
   queue *q = handle;
   command c = {.kernel = *(modelc_kernel **)kernel, .scratch = flip(launch->scratch)};
-  for (int i = 0; i < launch->operand_count; i++) c.operands[i] = flip(launch->operands[i]);
+  for (int i = 0; i < launch->operand_count; i++) {
+    if ((uintptr_t)(c.operands[i] = flip(launch->operands[i])) % MODELC_DRIVER_ALIGNMENT) abort();
+  }
   for (int i = 0; i < launch->size_count; i++) c.sizes[i] = launch->sizes[i];
   fake.launches++;
   return push(q->recording ? q->recording : &q->pending, c);

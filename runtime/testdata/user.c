@@ -240,13 +240,20 @@ static void device_memory(void) {
   CHECK(modelc_describe(m)->device_count == 2 && !strcmp(modelc_describe(m)->devices[1], "fake"));
   modelc_context *c;
   CHECK(!modelc_context_create(m, (void *[]){NULL, &c}, &c, &error) && fake.stream == &c);
-  int64_t x[][2] = {{1, 2}, {3, 4}}, y[2], total;
+  _Alignas(16) int64_t x[][2] = {{1, 2}, {3, 4}}, y[2], total, row[40];
   int copies = fake.copies;
   for (int i = 0; i < 6; i++) { /* a recording for other addresses must not be replayed */
     modelc_tensor in = there(x[i / 3], 2), out[] = {there(y, 2), there(&total, 1)};
     CHECK(!modelc_run(c, CHAIN, &in, out, &error) && y[1] == 7 * x[i / 3][1] && total == y[0] + y[1]);
   }
-  CHECK(fake.copies == copies && fake.replays == 4);
+  CHECK(fake.copies == copies + 3 && fake.replays == 3); /* only the run whose input had moved copied */
+  for (int i = 0; i < 40; i++) row[i] = i;
+  int launches = fake.launches;
+  for (int i = 0; i < 38; i++) { /* new addresses each time, half of them misaligned, share one recording */
+    modelc_tensor in = there(row + i, 2), out[] = {there(y, 2), there(&total, 1)};
+    CHECK(!modelc_run(c, CHAIN, &in, out, &error) && y[1] == 7 * (i + 1) && total == y[0] + y[1]);
+  }
+  CHECK(fake.launches == launches + 4);
   for (int device = 0; device < 2; device++) {
     modelc_tensor in = there(&x[1][1], 1), out = {.device = device};
     CHECK(!modelc_run(c, MEASURED, &in, &out, &error) && out.shape[0] == 4);

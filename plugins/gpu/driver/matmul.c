@@ -3,9 +3,6 @@
 /* What cuBLAS's manual recommends for Hopper, which needs the most. */
 #define WORKSPACE_BYTES (32 << 20)
 
-/* Package codegen/cuda's Alignment. */
-#define OPERAND_ALIGNMENT 16
-
 /* A queue keeps this many plans, the most recently used first. That is far more than one run has, so the plans for a
    recording, whose launches have all run before, are there already. */
 #define PLANS 1024
@@ -74,7 +71,7 @@ static int set_bias(const gpu *g, const matmul_plan *p, const void *bias, char *
 /* Takes the heuristic's first choice. Timing the candidates would let results differ from one process to the next. */
 static int choose_algorithm(const gpu *g, matmul_plan *p, lt_preference preference, char *message) {
   const uint64_t workspace = WORKSPACE_BYTES;
-  const uint32_t alignment = OPERAND_ALIGNMENT, in_f32 = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  const uint32_t alignment = MODELC_DRIVER_ALIGNMENT, in_f32 = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
   TRY(CUBLAS(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace, sizeof workspace));
   TRY(CUBLAS(cublasLtMatmulPreferenceSetAttribute, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &in_f32, sizeof in_f32));
   for (unsigned matrix = CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES; matrix <= CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES; matrix++) {
@@ -96,7 +93,7 @@ static int make_plan(const gpu *g, matmul_plan *p, const void *bias, char *messa
   TRY(CUBLAS(cublasLtMatmulDescSetAttribute, p->operation, CUBLASLT_MATMUL_DESC_TRANSA, &transpose, sizeof transpose));
   TRY(CUBLAS(cublasLtMatmulDescSetAttribute, p->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue));
   /* The heuristic reads only the alignment of this pointer, and the plan must suit the worst. */
-  TRY(set_bias(g, p, (const void *)((uintptr_t)bias | OPERAND_ALIGNMENT), message));
+  TRY(set_bias(g, p, (const void *)((uintptr_t)bias | MODELC_DRIVER_ALIGNMENT), message));
   TRY(describe_matrix(g, &p->left, s.in, s.m, s.k, message));
   TRY(describe_matrix(g, &p->right, s.in, s.transposed ? s.n : s.k, s.transposed ? s.k : s.n, message));
   TRY(describe_matrix(g, &p->result, s.out, s.m, s.n, message));
