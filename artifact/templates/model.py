@@ -10,15 +10,16 @@ from __future__ import annotations
 
 import ctypes
 import json
+import math
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 __all__ = ["Entry", "Error", "InputError", "Model", "TensorInfo"]
 
@@ -32,6 +33,8 @@ _DTYPES = dict(
 )
 _ERROR_INPUT = 2
 _ERROR_BYTES = 1024
+_HOST, _GPU = 0, 1
+_DEFAULT_STREAM = 1  # CU_STREAM_LEGACY, and its number in __cuda_array_interface__
 _MAX_RANK = 32
 _MAX_THREADS = 1024
 
@@ -131,12 +134,30 @@ def _check(status: int, message: ctypes.Array[ctypes.c_char]) -> None:
         raise (InputError if status == _ERROR_INPUT else Error)(_text(message.value))
 
 
-def _refusal(want: TensorInfo, array: NDArray[Any], why: str = "") -> InputError:
-    return InputError(f"input {want.name!r} must be {want.type}, not {array.dtype}{list(array.shape)}{why}")
+class _DeviceArray:
+    """What an object's __cuda_array_interface__ says. Its owner must outlive the call that uses it."""
+
+    def __init__(self, interface: Mapping[str, Any]) -> None:
+        self.dtype, self.shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+        self.address, self.read_only = interface["data"]
+        self.stream: int | None = interface.get("stream")
+        self.dense = interface.get("mask") is None
+        if (strides := interface.get("strides")) and 0 not in self.shape:
+            for axis, length in enumerate(self.shape):
+                self.dense &= length == 1 or strides[axis] == math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize
 
 
-def _convert(want: TensorInfo, value: ArrayLike) -> NDArray[Any]:
+_Array = NDArray[Any] | _DeviceArray
+
+
+def _refusal(want: TensorInfo, array: _Array, why: str = "", role: str = "input") -> InputError:
+    return InputError(f"{role} {want.name!r} must be {want.type}, not {array.dtype}{list(array.shape)}{why}")
+
+
+def _convert(want: TensorInfo, value: Any) -> _Array:
     """Returns value as a dense array of the input's type. No number may change, except that a float may be rounded."""
+    if type(value) is not np.ndarray and (interface := getattr(value, "__cuda_array_interface__", None)):
+        return _DeviceArray(interface)
     array = np.asarray(value)
     if array.dtype != want.dtype:
         if array.dtype.kind not in "biuf" or want.dtype.kind not in "biuf":
@@ -188,21 +209,40 @@ def _release(function: Any, handle: c_void_p, _parent: object) -> None:
 class _Loaded:
     """A modelc_model. It lasts until the Model and every call in progress have let go of it."""
 
-    def __init__(self, library: _Library, options: _COptions) -> None:
-        self.dll, self.handle = library.dll, c_void_p()
+    def __init__(self, library: _Library, options: _COptions, stream: int | None) -> None:
+        self.dll, self.handle, self.stream = library.dll, c_void_p(), stream
         message = ctypes.create_string_buffer(_ERROR_BYTES)
         program = ctypes.c_char.in_dll(self.dll, _SYMBOL)
         _check(self.dll.modelc1_load(byref(program), byref(options), byref(self.handle), message), message)
         _on_release(self, _release, self.dll.modelc1_unload, self.handle, library)
+        self.info = self.dll.modelc1_describe(self.handle).contents
+        if stream is not None and not self.has_gpu:
+            raise Error("a stream was given, but the model was not built for a GPU")
+
+    @property
+    def has_gpu(self) -> bool:
+        """Whether there is one device besides the host, and so no doubt where a device's array or stream belongs."""
+        return bool(self.info.device_count == _GPU + 1)
+
+    def address(self, role: str, want: TensorInfo, array: _DeviceArray) -> int:
+        """Returns where an array on the GPU starts. It is never converted, so it must be usable as it is."""
+        if not self.has_gpu:
+            raise InputError(f"{role} {want.name!r} is on a GPU, but the model was not built for one")
+        if array.dtype != want.dtype or not array.dense:
+            raise _refusal(want, array, "" if array.dense else " with strides or a mask", role)
+        if array.stream not in (None, self.stream or _DEFAULT_STREAM):
+            raise InputError(f"{role} {want.name!r} is in use on stream {array.stream}; give that stream to Model")
+        return int(array.address)
 
 
 class _Context:
     """A modelc_context, with the arguments of one entry's last call, so that equal shapes are described once."""
 
     def __init__(self, model: _Loaded, entry: Entry) -> None:
-        self.dll, self.handle, self.entry = model.dll, c_void_p(), entry
+        self.model, self.dll, self.handle, self.entry = model, model.dll, c_void_p(), entry
         self.message = ctypes.create_string_buffer(_ERROR_BYTES)
-        _check(self.dll.modelc1_context_create(model.handle, None, byref(self.handle), self.message), self.message)
+        streams = None if model.stream is None else (c_void_p * 2)(None, model.stream or _DEFAULT_STREAM)
+        _check(self.dll.modelc1_context_create(model.handle, streams, byref(self.handle), self.message), self.message)
         _on_release(self, _release, self.dll.modelc1_context_destroy, self.handle, model)
 
         inputs, outputs = (_CTensor * len(entry.inputs))(), (_CTensor * len(entry.outputs))()
@@ -215,34 +255,57 @@ class _Context:
         for tensor, info in zip(self.inputs, entry.inputs, strict=True):
             tensor.dtype, tensor.rank = numbers[info.dtype], len(info.shape)
 
-    def resize(self, arrays: list[NDArray[Any]]) -> None:
+    def resize(self, arrays: list[_Array]) -> None:
         self.input_shapes = None
         for tensor, info, array in zip(self.inputs, self.entry.inputs, arrays, strict=True):
-            if array.ndim != tensor.rank:
+            if len(array.shape) != tensor.rank:
                 raise _refusal(info, array)
-            tensor.shape[: array.ndim], tensor.bytes = array.shape, array.nbytes
+            tensor.shape[: tensor.rank], tensor.bytes = array.shape, math.prod(array.shape) * info.dtype.itemsize
         _check(self.dll.modelc1_output_shapes(*self.arguments), self.message)
         self.output_shapes = [tuple(t.shape[: t.rank]) for t in self.outputs]
         self.input_shapes = [array.shape for array in arrays]
 
-    def run(self, arrays: list[NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    def shapes(self, arrays: list[_Array], _out: object) -> dict[str, Any]:
+        self.resize(arrays)
+        return {info.name: shape for info, shape in zip(self.entry.outputs, self.output_shapes, strict=True)}
+
+    def run(self, arrays: list[_Array], out: Mapping[str, Any]) -> dict[str, Any]:
         if [array.shape for array in arrays] != self.input_shapes:
             self.resize(arrays)
         for i, array in enumerate(arrays):
-            self.inputs[i].data = _address(array)
-        results: list[NDArray[Any] | None] = []
+            tensor = self.inputs[i]
+            if isinstance(array, _DeviceArray):
+                tensor.data, tensor.device = self.model.address("input", self.entry.inputs[i], array), _GPU
+            else:
+                tensor.data, tensor.device = _address(array), _HOST
+        results: list[Any] = []
         for i, info in enumerate(self.entry.outputs):
-            if info.sized_by_data:
+            tensor = self.outputs[i]
+            if info.name in out:
+                tensor.data, tensor.device = self.destination(i, out[info.name]), _GPU
+                results.append(out[info.name])
+            elif info.sized_by_data:
                 results.append(None)
             else:
                 result = np.empty(self.output_shapes[i], info.dtype)
-                self.outputs[i].data = _address(result)
+                tensor.data, tensor.device = _address(result), _HOST
                 results.append(result)
         _check(self.dll.modelc1_run(*self.arguments), self.message)
         named = {}
         for i, given in enumerate(results):
             named[self.entry.outputs[i].name] = self.copy_output(i) if given is None else given
         return named
+
+    def destination(self, i: int, value: Any) -> int:
+        """Returns the address of the caller's array for output i."""
+        info, interface = self.entry.outputs[i], getattr(value, "__cuda_array_interface__", None)
+        if info.sized_by_data:
+            raise InputError(f"output {info.name!r} is sized by data, so it cannot be given an array")
+        if interface is None or (array := _DeviceArray(interface)).read_only:
+            raise InputError(f"the array for output {info.name!r} must be writable, and have __cuda_array_interface__")
+        if array.shape != self.output_shapes[i]:
+            raise _refusal(info, array, f"; these inputs make it {list(self.output_shapes[i])}", "output")
+        return self.model.address("output", info, array)
 
     def copy_output(self, i: int) -> NDArray[Any]:
         tensor = self.outputs[i]
@@ -257,9 +320,20 @@ class Model:
 
     threads: how many each call uses; by default, as many as the process may.
     weights: another weights folder of the same layout, such as that of a newer checkpoint.
+    device: which GPU to use, in a model that was built for one.
+    stream: the number of the CUDA stream to use there; by default, one that waits for the default stream.
     """
 
-    def __init__(self, *, threads: int = 0, weights: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        threads: int = 0,
+        weights: str | os.PathLike[str] | None = None,
+        device: int = 0,
+        stream: int | None = None,
+    ) -> None:
+        if not 0 <= device < 2**31:
+            raise ValueError(f"there is no device {device}")
         if not 0 <= threads <= _MAX_THREADS:
             raise ValueError(f"threads must be from 0 to {_MAX_THREADS}, not {threads}")
         folder = Path(__file__).absolute().parent
@@ -269,10 +343,10 @@ class Model:
             raise Error(f"cannot read the manifest of the build in {folder}: {e}") from e
         if (manifest.get("modelc_format"), manifest.get("name")) != (_FORMAT, _NAME):
             raise Error(f"{folder} now holds a build of another model, or from another version of modelc")
-        options = _COptions(os.fsencode(folder / manifest["weights"] if weights is None else weights), threads)
-        loaded = _Loaded(_Library(folder / manifest["library"]), options)
+        options = _COptions(os.fsencode(folder / manifest["weights"] if weights is None else weights), threads, device)
+        loaded = _Loaded(_Library(folder / manifest["library"]), options, stream)
 
-        info = loaded.dll.modelc1_describe(loaded.handle).contents
+        info = loaded.info
         self.threads: int = info.threads
         self.entries: dict[str, Entry] = {
             _text(e.name): Entry(
@@ -284,7 +358,7 @@ class Model:
         # Contexts that no call is using, by entry. Taking one from a list and putting it back are atomic.
         self._open: tuple[_Loaded, list[list[_Context]]] | None = (loaded, [[] for _ in self.entries])
 
-    def __call__(self, /, *args: ArrayLike, **named: ArrayLike) -> dict[str, NDArray[Any]]:
+    def __call__(self, /, *args: Any, **named: Any) -> dict[str, NDArray[Any]]:
         """Runs the model on inputs given in order or by name, and returns its outputs by name."""
         entry = self._sole_entry or self._entry(None)
         if len(args) > len(entry.inputs):
@@ -294,11 +368,23 @@ class Model:
             if name in named:
                 raise InputError(f"input {name!r} is given twice")
             named[name] = value
-        return self._run(entry, named)
+        return self._call(_Context.run, entry, named, {})
 
-    def run(self, inputs: Mapping[str, ArrayLike], signature: str | None = None) -> dict[str, NDArray[Any]]:
-        """Runs the entry named signature, or the only one, and returns its outputs by name."""
-        return self._run(self._entry(signature), inputs)
+    def run(
+        self, inputs: Mapping[str, Any], signature: str | None = None, *, out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Runs the entry named signature, or the only one, and returns its outputs by name.
+
+        An input with __cuda_array_interface__ stays on the GPU. Outputs that out names are written to such arrays.
+        """
+        entry = self._entry(signature)
+        if out and (unknown := out.keys() - [info.name for info in entry.outputs]):
+            raise InputError(f"there is no output {min(unknown)!r}; there are {[t.name for t in entry.outputs]}")
+        return self._call(_Context.run, entry, inputs, out or {})
+
+    def output_shapes(self, inputs: Mapping[str, Any], signature: str | None = None) -> dict[str, tuple[int, ...]]:
+        """Returns the shape that each output has for these inputs, with -1 for a dimension that depends on data."""
+        return self._call(_Context.shapes, self._entry(signature), inputs, {})
 
     def close(self) -> None:
         """Frees the weights, threads and library, once the calls in progress have ended."""
@@ -316,7 +402,9 @@ class Model:
             raise InputError(f"the signature must be one of {list(self.entries)}, not {signature!r}")
         return entry
 
-    def _run(self, entry: Entry, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+    def _call(
+        self, method: Callable[..., dict[str, Any]], entry: Entry, inputs: Mapping[str, Any], out: Mapping[str, Any]
+    ) -> dict[str, Any]:
         arrays = [_convert(info, inputs[info.name]) for info in entry.inputs if info.name in inputs]
         if not len(arrays) == len(inputs) == len(entry.inputs):
             raise InputError(f"got the inputs {list(inputs)}; {_wanted(entry)}")
@@ -329,7 +417,7 @@ class Model:
         except IndexError:
             context = _Context(state[0], entry)
         try:
-            return context.run(arrays)
+            return method(context, arrays, out)
         finally:
             idle.append(context)
 
