@@ -24,7 +24,7 @@ var reserved = strings.Fields(`
 var inUse = strings.Fields(`
 	Error Session Tensor View modelc std
 	alloca ctype endian features locale pthread sched stddef stdint stdio stdlib string strings time wchar
-	collections ctypes json numpy os pathlib typing weakref`)
+	collections ctypes json math numpy os pathlib typing weakref`)
 
 // maxIdentifier keeps every file name that holds an identifier under the usual limit of 255 bytes.
 const maxIdentifier = 128
