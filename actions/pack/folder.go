@@ -7,10 +7,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"modelc.dev/modelc/cache"
 	"modelc.dev/modelc/cache/digest"
+	"modelc.dev/modelc/cache/disk"
 	"modelc.dev/modelc/plan"
 )
 
@@ -20,51 +22,60 @@ import (
 type folder struct {
 	dir   string
 	cache *cache.Cache
-	// boot voids the receipts when the system restarts. Shards are not synced, which would cost more than
-	// packing them, so after a power cut one may have its stamp but not its bytes.
-	boot string
 }
 
-func newFolder(dir string, c *cache.Cache) folder {
+// Boot returns what tells this run of the system from others, or "" where nothing does. Shards are not synced,
+// which would cost more than packing them, so after a power cut one may have its stamp but not its bytes.
+// A shard's stamp therefore counts only until the system restarts.
+var Boot = sync.OnceValue(func() string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
-	return folder{dir, c, string(boot)}
-}
+	return string(boot)
+})
 
 func (f folder) receipt(shard plan.Shard, stamp digest.Stamp) cache.Key {
-	return cache.NewKey("shard").With("name", shard.Name).With("stamp", fmt.Sprint(stamp)).With("boot", f.boot)
+	return cache.NewKey("shard").With("name", shard.Name).With("stamp", fmt.Sprint(stamp)).With("boot", Boot())
 }
 
 func stampAt(path string) digest.Stamp { return digest.TakeSnapshot(path)[path] }
 
-// has reports whether the shard is there, untouched since it was written.
-func (f folder) has(shard plan.Shard) bool {
-	_, err := f.cache.Get(f.receipt(shard, stampAt(filepath.Join(f.dir, shard.Name))))
-	return err == nil
+func (f folder) path(shard plan.Shard) string { return filepath.Join(f.dir, shard.Name) }
+
+func (f folder) empty() bool {
+	entries, _ := disk.ReadDir(f.dir)
+	return len(entries) == 0
 }
 
-// write makes the shard appear whole, with what fill writes and zeros between.
-func (f folder) write(shard plan.Shard, fill func(io.WriterAt) error) error {
-	temporary, path := filepath.Join(f.dir, ".tmp-"+rand.Text()), filepath.Join(f.dir, shard.Name)
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+// has returns the shard's stamp, and whether it is there, untouched since it was written.
+func (f folder) has(shard plan.Shard) (digest.Stamp, bool) {
+	stamp := stampAt(f.path(shard))
+	_, err := f.cache.Get(f.receipt(shard, stamp))
+	return stamp, err == nil
+}
+
+// write makes the shard appear whole, with what fill writes and zeros between. It returns a stamp that the
+// file has only while it holds those bytes.
+func (f folder) write(shard plan.Shard, fill func(io.WriterAt) error) (digest.Stamp, error) {
+	temporary, path := filepath.Join(f.dir, ".tmp-"+rand.Text()), f.path(shard)
+	file, err := disk.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
-		return err
+		return digest.Stamp{}, err
 	}
-	defer os.Remove(temporary)
+	defer disk.Remove(temporary)
 	if err := cmp.Or(fill(file), file.Truncate(shard.Size), file.Close()); err != nil {
-		return err
+		return digest.Stamp{}, err
 	}
 	// A write within one tick of the file system's clock might leave the stamp as it is. With the modification
 	// time set back by more than any tick, even that write changes it.
-	if err := os.Chtimes(temporary, time.Time{}, time.Now().Add(-time.Minute)); err != nil {
-		return err
+	if err := disk.SetModified(temporary, time.Now().Add(-time.Minute)); err != nil {
+		return digest.Stamp{}, err
 	}
 	written := stampAt(temporary)
-	if err := os.Rename(temporary, path); err != nil {
-		return err
+	if err := disk.Rename(temporary, path); err != nil {
+		return digest.Stamp{}, err
 	}
 	renamed := stampAt(path)
 	if written.Changed = renamed.Changed; written == renamed && renamed != (digest.Stamp{}) {
 		f.cache.Put(f.receipt(shard, renamed), nil)
 	}
-	return nil
+	return written, nil
 }

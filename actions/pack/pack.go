@@ -25,7 +25,7 @@ import (
 const (
 	// version is in every shard's name. Change it when the same tensor would be packed to other bytes,
 	// which includes a change to the evaluator's arithmetic.
-	version = "1"
+	version = "2"
 	// largeBytes is the size from which a tensor has its own shard. It keeps the common shard, which a change
 	// to any bias rewrites, to a few megabytes in ResNet-50 and BERT-base.
 	largeBytes = 256 << 10
@@ -45,6 +45,7 @@ type Options struct {
 // A Result describes the packed weights.
 type Result struct {
 	Index plan.Index
+	Files digest.Snapshot // the shards, which have these stamps only while they are untouched; see Boot
 	// Written counts the shards that were not there already, and WrittenBytes is their size.
 	Written      int
 	WrittenBytes int64
@@ -67,10 +68,15 @@ func Run(ctx context.Context, p *plan.Plan, o Options) (*Result, error) {
 		}
 	}
 	k := &packer{
-		folder:  newFolder(o.Dir, o.Cache),
+		folder:  folder{o.Dir, o.Cache},
 		jobs:    cmp.Or(o.Jobs, runtime.GOMAXPROCS(0)),
 		memory:  semaphore.NewWeighted(heldBytes),
 		claimed: map[string]bool{},
+		result:  Result{Files: digest.Snapshot{}},
+	}
+	// Where most shards may be there already, most sources need only be hashed, which is faster than loading them.
+	if len(known.unknown) > 0 && !k.folder.empty() {
+		known.hash(ctx, k.jobs)
 	}
 	if err := k.packLarge(ctx, large); err != nil {
 		return nil, err
@@ -158,16 +164,22 @@ func (k *packer) provide(shard plan.Shard, fill func(io.WriterAt) error) error {
 	taken := k.claimed[shard.Name]
 	k.claimed[shard.Name] = true
 	k.mu.Unlock()
-	if taken || k.folder.has(shard) {
+	if taken {
 		return nil
 	}
-	if err := k.folder.write(shard, fill); err != nil {
-		return err
+	stamp, there := k.folder.has(shard)
+	if !there {
+		var err error
+		if stamp, err = k.folder.write(shard, fill); err != nil {
+			return err
+		}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.result.Written++
-	k.result.WrittenBytes += shard.Size
+	if k.result.Files[k.folder.path(shard)] = stamp; !there {
+		k.result.Written++
+		k.result.WrittenBytes += shard.Size
+	}
 	return nil
 }
 

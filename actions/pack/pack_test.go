@@ -114,7 +114,7 @@ func TestFolderIsReproducible(t *testing.T) {
 	serial, parallel := newOptions(t), newOptions(t)
 	serial.Jobs, parallel.Jobs = 1, 8
 	first, second := packed(t, serial, model()...), packed(t, parallel, model()...)
-	if diff := cmp.Diff(first, second); diff != "" {
+	if diff := cmp.Diff(first.Index, second.Index); diff != "" {
 		t.Error(diff)
 	}
 	files := contents(t, serial.Dir)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"modelc.dev/modelc/cache"
+	"modelc.dev/modelc/cache/digest"
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
 	"modelc.dev/modelc/plan"
@@ -68,14 +69,14 @@ func (t *tensor) largestSource() *source {
 	if len(t.sources) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(t.sources, func(a, b *source) int { return cmp.Compare(a.data.Size(), b.data.Size()) })
+	return slices.MaxFunc(t.sources, func(a, b *source) int { return cmp.Compare(a.size, b.size) })
 }
 
 // heldBytes is the memory that t's sources take while it is written.
 func (t *tensor) heldBytes() (n int64) {
 	if t.compute != nil {
 		for _, s := range t.sources {
-			n += s.data.Size()
+			n += s.size
 		}
 	}
 	return n
@@ -90,7 +91,7 @@ func (t *tensor) identify(ctx context.Context, h holder) error {
 	for _, s := range t.sources {
 		var err error
 		switch {
-		case s.sum.Load() != nil:
+		case s.known():
 		case t.compute == nil:
 			err = s.copyTo(cancellable{ctx, io.Discard})
 		default:
@@ -99,7 +100,11 @@ func (t *tensor) identify(ctx context.Context, h holder) error {
 		if err != nil {
 			return err
 		}
-		key = key.WithDigest("source", *s.sum.Load())
+		var sums []byte
+		for _, p := range s.pieces {
+			sums = append(sums, p.sum.Load()[:]...)
+		}
+		key = key.WithDigest("source", digest.Of(sums))
 	}
 	t.id = key.ID()
 	return ctx.Err()
