@@ -2,8 +2,9 @@
 //
 // Under a folder named for the format's version, actions/ holds an entry for each ActionID, which is the
 // OutputID on one line and then the key's text, and blobs/ holds the bytes of each OutputID.
-// Files appear by rename and are verified when read, so there are no locks and nothing is synced:
-// whatever a crash leaves is a miss, and the next Put replaces it.
+// Files appear by rename and are verified when read, so readers and writers take no locks and nothing is synced:
+// whatever a crash leaves or a collection removes is a miss, and the next Put replaces it.
+// A file's modification time is that of its last use.
 package cache
 
 import (
@@ -19,7 +20,11 @@ import (
 	"modelc.dev/modelc/cache/disk"
 )
 
-const formatVersion = "v1"
+const (
+	formatVersion = "v1"
+	entriesDir    = "actions"
+	blobsDir      = "blobs"
+)
 
 // ErrAbsent is the reason for a miss when the key has no entry that can be read.
 var ErrAbsent = errors.New("not in the cache")
@@ -28,6 +33,7 @@ var ErrAbsent = errors.New("not in the cache")
 type Cache struct {
 	dir      string
 	shared   *shared // nil without a remote store
+	grown    atomic.Bool
 	writeErr atomic.Pointer[error]
 }
 
@@ -62,26 +68,57 @@ func (c *Cache) Get(key Key) ([]byte, error) {
 }
 
 func (c *Cache) getLocal(key Key) ([]byte, error) {
-	path := c.entryPath(key.ID())
-	entry, err := disk.ReadFile(path)
-	if err != nil {
-		return nil, ErrAbsent
-	}
-	var id digest.Digest
-	head, text, _ := bytes.Cut(entry, []byte("\n"))
-	if id.UnmarshalText(head) != nil || string(text) != key.text {
-		return nil, fmt.Errorf("%s is damaged", path)
-	}
-	path = c.blobPath(OutputID(id))
-	output, err := disk.ReadFile(path)
+	entry := c.entryPath(key.ID())
+	id, err := readEntry(entry)
 	if err != nil {
 		return nil, err
 	}
-	if digest.Of(output) != id {
-		return nil, fmt.Errorf("%s is damaged", path)
+	blob := c.blobPath(id)
+	output, err := readBlob(blob)
+	if err != nil {
+		return nil, err
 	}
+	// A cache that is read-only, or another user's, still serves hits.
+	now := disk.Now()
+	_, _ = disk.SetModified(entry, now), disk.SetModified(blob, now)
 	return output, nil
 }
+
+// errDamaged is wrapped by the error for a file that does not hold what its name says.
+var errDamaged = errors.New("damaged")
+
+func readEntry(path string) (OutputID, error) {
+	entry, err := disk.ReadFile(path)
+	if err != nil {
+		return OutputID{}, absent{err}
+	}
+	var id digest.Digest
+	head, key, _ := bytes.Cut(entry, []byte("\n"))
+	if id.UnmarshalText(head) != nil {
+		return OutputID{}, fmt.Errorf("%s is %w", path, errDamaged)
+	}
+	return OutputID(id), checkName(path, key)
+}
+
+func readBlob(path string) ([]byte, error) {
+	output, err := disk.ReadFile(path)
+	if err != nil {
+		return nil, absent{err}
+	}
+	return output, checkName(path, output)
+}
+
+func checkName(path string, data []byte) error {
+	if digest.Of(data).String() != filepath.Base(path) {
+		return fmt.Errorf("%s is %w", path, errDamaged)
+	}
+	return nil
+}
+
+// absent is ErrAbsent with its cause.
+type absent struct{ error }
+
+func (a absent) Unwrap() []error { return []error{ErrAbsent, a.error} }
 
 // Put stores output under key. A build goes on without a cache that cannot be written, so a failure is
 // only kept for WriteErr.
@@ -92,9 +129,13 @@ func (c *Cache) Put(key Key, output []byte) {
 
 func (c *Cache) putLocal(key Key, output []byte) {
 	id := OutputID(digest.Of(output))
-	err := write(c.blobPath(id), output)
+	entry := []byte(id.String() + "\n" + key.text)
+	err := c.charge(blocks(int64(len(output))) + blocks(int64(len(entry)))) // first, in case the process is killed
 	if err == nil {
-		err = write(c.entryPath(key.ID()), []byte(id.String()+"\n"+key.text))
+		err = write(c.blobPath(id), output)
+	}
+	if err == nil {
+		err = write(c.entryPath(key.ID()), entry)
 	}
 	if err != nil {
 		c.writeErr.CompareAndSwap(nil, &err)
@@ -109,8 +150,8 @@ func (c *Cache) WriteErr() error {
 	return nil
 }
 
-func (c *Cache) entryPath(id ActionID) string { return c.path("actions", id.String()) }
-func (c *Cache) blobPath(id OutputID) string  { return c.path("blobs", id.String()) }
+func (c *Cache) entryPath(id ActionID) string { return c.path(entriesDir, id.String()) }
+func (c *Cache) blobPath(id OutputID) string  { return c.path(blobsDir, id.String()) }
 
 func (c *Cache) path(kind, name string) string { return filepath.Join(c.dir, kind, name[:2], name) }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -56,9 +57,10 @@ func TestDamageIsAMissThatHeals(t *testing.T) {
 		for i := range sound {
 			flipped := bytes.Clone(sound)
 			flipped[i] ^= 1
+			// An entry that names another blob looks like one whose blob was evicted.
 			for _, damaged := range [][]byte{flipped, sound[:i]} {
 				mustWrite(t, path, string(damaged))
-				if got, err := c.Get(key); err == nil || errors.Is(err, ErrAbsent) {
+				if got, err := c.Get(key); !errors.Is(err, errDamaged) && (i >= 64 || !strings.Contains(path, entriesDir) || !errors.Is(err, ErrAbsent)) {
 					t.Fatalf("with %q in %s: got %q, %v", damaged, path, got, err)
 				}
 				c.Put(key, output)

@@ -49,7 +49,10 @@ func newSession(o Options, emit func(Event)) *session {
 // run finds the tools, starts to learn what they are, and calls work. Nothing of the session outlives it.
 func (s *session) run(ctx context.Context, work func(context.Context) error) error {
 	running, cancel := context.WithCancel(ctx)
-	err := s.start(running)
+	closeRemote, err := s.openRemote(ctx)
+	if err == nil {
+		err = s.start(running)
+	}
 	if err == nil {
 		err = work(running)
 	}
@@ -59,6 +62,10 @@ func (s *session) run(ctx context.Context, work func(context.Context) error) err
 		p.Close()
 	}
 	s.files.close()
+	closeRemote()
+	if err := s.cache.Close(); err != nil {
+		s.send(Warning{fmt.Sprintf("the cache cannot be kept under its limit: %v", err)})
+	}
 	if err := s.cache.WriteErr(); err != nil {
 		s.send(Warning{fmt.Sprintf("the cache cannot be written, so the next build will repeat this one's work: %v", err)})
 	}
@@ -123,7 +130,13 @@ func (s *session) send(e Event) { s.update(func() { s.emit(e) }) }
 // phase returns a function that adds the time until it is called to the named phase.
 func (s *session) phase(name string) (end func()) {
 	began := time.Now()
-	return func() { s.update(func() { s.summary.Phases[name] += seconds(began) }) }
+	s.send(Phase{Name: name})
+	return func() {
+		s.update(func() {
+			s.summary.Phases[name] += seconds(began)
+			s.emit(Phase{name, true})
+		})
+	}
 }
 
 // async starts work, and returns the function that waits for it.

@@ -129,14 +129,5 @@ func (f *File) Truncate(size int64) error {
 	return do("truncate", f.f.Name(), func() error { return f.f.Truncate(size) })
 }
 
-// Size returns the file's size.
-func (f *File) Size() (int64, error) {
-	info, err := get("stat", f.f.Name(), func(string) (fs.FileInfo, error) { return f.f.Stat() })
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
-}
-
 // Close releases the file even if it fails.
 func (f *File) Close() error { return cmp.Or(before("close", f.f.Name()), f.f.Close()) }

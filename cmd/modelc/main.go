@@ -33,7 +33,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand(), newBackendsCommand())
+	root.AddCommand(newBuildCommand(), newPlanCommand(), newRunCommand(), newBenchCommand(), newBackendsCommand(), newCacheCommand())
 	return root
 }
 
