@@ -8,6 +8,7 @@ import (
 
 	"modelc.dev/modelc/cache/digest"
 	"modelc.dev/modelc/ir"
+	"modelc.dev/modelc/runtime"
 )
 
 // Contents is what a build made.
@@ -19,14 +20,15 @@ type Contents struct {
 	Shared, Static []byte // the libraries
 
 	Index     []byte   // the weights index
-	IndexName string   // the name under which the library looks for it in a weights folder
+	IndexName string   // the name under which the library looks for it in its own weights folder
 	Shards    []string // the names of the files in Weights that the index needs
 }
 
 // Commit publishes a build, with its bindings and manifest, and removes the files of all but the one before it.
 //
 // The manifest is renamed last, and names only files that never change, so its readers see the old build or the
-// new one. Programs that link libNAME.so find their index by its layout, so an old library keeps its weights.
+// new one. libNAME.so finds its index by a name that follows from its structure, so it gets the weights of its own
+// build: either that name changes or the weights suit both libraries.
 func (f *Folder) Commit(c Contents) (*Manifest, error) {
 	weights := func(name string) string { return filepath.Join(WeightsDir(f.name), name) }
 	m := &Manifest{
@@ -47,41 +49,34 @@ func (f *Folder) Commit(c Contents) (*Manifest, error) {
 		{m.Weights, c.Index, 0o666},
 		{weights(c.IndexName), c.Index, 0o666},
 		{"lib" + f.name + ".so", c.Shared, 0o777},
+		{weights(runtime.CurrentIndex), c.Index, 0o666},
 		{"lib" + f.name + ".a", c.Static, 0o666},
 		{f.name + ".h", header, 0o666},
 		{f.name + ".py", python, 0o666},
 	}
-	var paths []string
 	for _, o := range files {
-		paths = append(paths, o.path)
+		m.Files = append(m.Files, o.path)
 	}
 	for _, shard := range c.Shards {
-		paths = append(paths, weights(shard))
+		m.Files = append(m.Files, weights(shard))
 	}
-	m.Generations = f.old.next(paths)
-
+	m.Files = slices.Compact(slices.Sorted(slices.Values(m.Files)))
 	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return nil, err
 	}
+
+	keep := append([]string{ManifestFile}, m.Files...)
+	if previous := f.ledger.previousAfter(m.Files); len(previous) > 0 {
+		files = append(files, file{previousFile, encodeList(previous), 0o666})
+		keep = slices.Concat(keep, previous, []string{previousFile})
+	}
 	if err := f.replace(append(files, file{ManifestFile, append(text, '\n'), 0o666})); err != nil {
 		return nil, err
 	}
-	f.prune(m.Generations)
+	f.prune(keep)
 	return m, nil
 }
 
 // contentName returns 64 bits of data's digest, which is plenty to tell apart the builds of one model.
 func contentName(data []byte) string { return digest.Of(data).String()[:16] }
-
-// next returns the generations after a build that consists of files. A build that changes nothing is no generation.
-func (g Generations) next(files []string) Generations {
-	files = slices.Compact(slices.Sorted(slices.Values(files)))
-	if slices.Equal(files, g.Files) {
-		return g
-	}
-	return Generations{files, slices.DeleteFunc(slices.Clone(g.Files), func(file string) bool {
-		_, current := slices.BinarySearch(files, file)
-		return current
-	})}
-}

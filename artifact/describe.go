@@ -1,12 +1,10 @@
 package artifact
 
 import (
-	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"modelc.dev/modelc/ir"
+	"modelc.dev/modelc/ir/label"
 )
 
 // describe fills in what m says about the model.
@@ -15,14 +13,14 @@ func (m *Manifest) describe(module *ir.Module, launches []*ir.Node) {
 		m.Sizes = append(m.Sizes, Size(s))
 	}
 	for _, e := range module.Entries {
-		m.Entries = append(m.Entries, Entry{e.Name, m.tensors(e.Inputs, e.Func.Params), m.tensors(e.Outputs, e.Func.Results)})
+		m.Entries = append(m.Entries, Entry{e.Name, tensors(e.Inputs, e.Func.Params, module.Sizes), tensors(e.Outputs, e.Func.Results, module.Sizes)})
 	}
 	for _, n := range launches {
-		m.Launches = append(m.Launches, m.launch(n))
+		m.Launches = append(m.Launches, describeLaunch(n, module.Sizes))
 	}
 }
 
-func (m *Manifest) tensors(names []string, values []*ir.Value) []Tensor {
+func tensors(names []string, values []*ir.Value, sizes []ir.Size) []Tensor {
 	list := make([]Tensor, len(values))
 	for i, v := range values {
 		list[i] = Tensor{Name: names[i], DType: v.DType.String(), Shape: make([]any, v.Rank())}
@@ -30,44 +28,25 @@ func (m *Manifest) tensors(names []string, values []*ir.Value) []Tensor {
 			if k, fixed := d.Const(); fixed {
 				list[i].Shape[axis] = k
 			} else {
-				list[i].Shape[axis] = m.withSizeNames(d)
+				list[i].Shape[axis] = label.WithSizes(d, sizes)
 			}
 		}
 	}
 	return list
 }
 
-var sizeSymbol = regexp.MustCompile(`s\d+`)
-
-// withSizeNames returns the text of a dimension or a type, with each size's name in place of its number.
-func (m *Manifest) withSizeNames(x fmt.Stringer) string {
-	return sizeSymbol.ReplaceAllStringFunc(x.String(), func(symbol string) string {
-		i, _ := strconv.Atoi(symbol[1:])
-		return m.Sizes[i].Name
-	})
-}
-
-func (m *Manifest) launch(n *ir.Node) Launch {
+func describeLaunch(n *ir.Node, sizes []ir.Size) Launch {
 	op := n.Op.(ir.Launch)
-	var ops []string
-	var source string
-	heaviest := ir.ClassSource
-	for _, inner := range op.Func.Nodes {
-		class := ir.ClassOf(inner.Op)
-		if _, alias := inner.Op.(ir.Reshape); alias || class == ir.ClassSource {
-			continue
-		}
-		ops = append(ops, ir.Name(inner.Op))
-		if class > heaviest && inner.Origin != nil {
-			heaviest, source = class, inner.Origin.Name
-		}
-	}
 	shapes := func(values []*ir.Value) string {
 		types := make([]string, len(values))
 		for i, v := range values {
-			types[i] = m.withSizeNames(v.Type)
+			types[i] = label.WithSizes(v.Type, sizes)
 		}
 		return strings.Join(types, " ")
 	}
-	return Launch{op.Backend, strings.Join(ops, " "), shapes(n.Args) + " -> " + shapes(n.Results), source}
+	l := Launch{Backend: op.Backend, Ops: strings.Join(label.Ops(op.Func), " "), Shapes: shapes(n.Args) + " -> " + shapes(n.Results)}
+	if origin := label.Anchor(op.Func); origin != nil {
+		l.Source = origin.Name
+	}
+	return l
 }

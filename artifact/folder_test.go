@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"modelc.dev/modelc/cache/digest"
+	"modelc.dev/modelc/cache/disk"
 	"modelc.dev/modelc/ir"
 )
 
@@ -118,7 +119,14 @@ func tidy(t *testing.T, dir string, users ...string) *Manifest {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := slices.Sorted(slices.Values(slices.Concat([]string{ManifestFile}, m.Files, m.Previous, users)))
+	l, err := readLedger(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(l.previous) > 0 {
+		users = append(slices.Clone(users), previousFile)
+	}
+	want := slices.Sorted(slices.Values(slices.Concat([]string{ManifestFile}, m.Files, l.previous, users)))
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(stamps(t, dir)))); diff != "" {
 		t.Errorf("files (-listed +present):\n%s", diff)
 	}
@@ -127,7 +135,7 @@ func tidy(t *testing.T, dir string, users ...string) *Manifest {
 
 func TestOneOlderGenerationStays(t *testing.T) {
 	dir := t.TempDir()
-	users := []string{"notes.txt", "libm1.backup.so", "m1.weights/notes.shard", "m1.weights/mine.index"}
+	users := []string{"notes.txt", "libm1.backup.so", "m1.weights/notes.shard", "m1.weights/mine.index", "m1.weights/.tmp-notes"}
 	for _, file := range users {
 		write(t, filepath.Join(dir, file), "mine")
 	}
@@ -177,7 +185,7 @@ func TestDamageIsMended(t *testing.T) {
 }
 
 func TestUsersFilesAreNeverReplaced(t *testing.T) {
-	for _, file := range []string{"model.py", "model.h", "libmodel.so", ManifestFile} {
+	for _, file := range []string{"model.py", "model.h", "libmodel.so", ".tmp-model.h", ManifestFile} {
 		dir := t.TempDir()
 		const mine = `{"name": "mine"}`
 		write(t, filepath.Join(dir, file), mine)
@@ -194,43 +202,61 @@ func TestPruningStaysInTheFolder(t *testing.T) {
 	parent := t.TempDir()
 	dir, outside := filepath.Join(parent, "out"), filepath.Join(parent, "outside")
 	write(t, outside, "mine")
-	write(t, filepath.Join(dir, ManifestFile), `{"modelc_format": 1, "previous": ["../outside"]}`)
-	mustPublish(t, dir, "model", "one")
+	write(t, filepath.Join(dir, ManifestFile), `{"modelc_format": 1, "files": ["../outside", "."]}`)
+	write(t, filepath.Join(dir, previousFile), `["../outside"]`)
+	mustPublish(t, dir, "model", "one", "two")
 	if !holds(outside, "mine") {
 		t.Error("a file outside the folder was removed")
 	}
 }
 
-func TestStoppedAtEveryStep(t *testing.T) {
-	t.Cleanup(func() { rename = os.Rename })
-	stopAfter := func(steps int) {
-		rename = func(from, to string) error {
-			if steps--; steps < 0 {
-				return errors.New("stopped")
-			}
-			return os.Rename(from, to)
+// stopped publishes as a process does that is killed before its operation number n, and reports whether it was.
+func stopped(t *testing.T, dir, name, version string, n int) bool {
+	defer disk.Intercept(disk.Hooks{Before: func(string, string) error {
+		if n--; n < 0 {
+			return errors.New("killed")
 		}
-	}
-	for steps, finished := 0, false; !finished; steps++ {
+		return nil
+	}})()
+	_ = publish(t, dir, name, version)
+	return n < 0
+}
+
+func TestStoppedAtEveryStep(t *testing.T) {
+	for n, more := 0, true; more; n++ {
 		fresh, used := t.TempDir(), t.TempDir()
 		mustPublish(t, used, "model", "one", "two")
 		for _, version := range []string{"three", "four"} {
-			stopAfter(steps)
-			_ = publish(t, fresh, "model", version)
-			stopAfter(steps)
-			want := "two"
-			if finished = publish(t, used, "model", version) == nil; finished {
-				want = version
-			}
-			if got := working(t, used); got != want {
-				t.Fatalf("after %d steps the manifest gives %s, not %s", steps, got, want)
+			stopped(t, fresh, "model", version, n)
+			old := working(t, used)
+			more = stopped(t, used, "model", version, n)
+			if got := working(t, used); got != version && (got != old || !more) {
+				t.Fatalf("after %d steps from %s to %s, the manifest gives %s", n, old, version, got)
 			}
 		}
-		rename = os.Rename
 		for _, dir := range []string{fresh, used} {
 			mustPublish(t, dir, "model", "five")
 			working(t, dir)
 			tidy(t, dir)
+		}
+	}
+}
+
+// A killed build may have set out to write a file that the user then makes.
+func TestAKilledBuildClaimsOnlyWhatItWrote(t *testing.T) {
+	for n, more := 0, true; more; n++ {
+		dir := t.TempDir()
+		mine := filepath.Join(dir, "first.py")
+		if more = stopped(t, dir, "first", "one", n); holds(filepath.Join(dir, "first.weights", "current.index"), "one") {
+			return
+		}
+		write(t, mine, "mine")
+		if err := publish(t, dir, "first", "one"); err == nil {
+			t.Errorf("after %d steps, a build did not refuse", n)
+		}
+		mustPublish(t, dir, "second", "two")
+		if !holds(mine, "mine") {
+			t.Fatalf("after %d steps, the user's file was lost", n)
 		}
 	}
 }

@@ -29,13 +29,8 @@ type Manifest struct {
 	Sizes    []Size   `json:"sizes,omitempty"`
 	Entries  []Entry  `json:"entries"`
 	Launches []Launch `json:"launches,omitempty"` // in the order of the runtime's profile
-	Generations
-}
-
-// Generations lists the files that builds wrote, apart from the manifest. Every format keeps these fields.
-type Generations struct {
-	Files    []string `json:"files"`
-	Previous []string `json:"previous,omitempty"` // those that only the build before this one needs
+	// Files lists all the artifact's files but the manifest. Every format keeps this field.
+	Files []string `json:"files"`
 }
 
 // A Size is a dimension that is known only at run time.

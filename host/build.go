@@ -39,6 +39,9 @@ func (s *session) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := s.review(cut); err != nil {
+		return err
+	}
 	drivers := s.drivers(ctx, cut)
 	if err := s.compile(ctx, cut); err != nil {
 		return err
@@ -56,7 +59,7 @@ func (s *session) build(ctx context.Context) error {
 		return fmt.Errorf("opening the output folder: %w", err)
 	}
 	defer folder.Close()
-	contents := artifact.Contents{Module: cut.module, Targets: cut.targets(), IndexName: p.Layout.IndexName()}
+	contents := artifact.Contents{Module: cut.module, Targets: cut.targets(), IndexName: p.IndexName}
 	for _, launch := range p.Launches {
 		contents.Launches = append(contents.Launches, launch.Node)
 	}
@@ -81,18 +84,9 @@ func (s *session) build(ctx context.Context) error {
 	if _, err := folder.Commit(contents); err != nil {
 		return err
 	}
+	s.remember(cut)
 	s.update(func() { s.summary.Library = filepath.Join(s.Output, "lib"+name+".so") })
 	return nil
-}
-
-func (s *session) compile(ctx context.Context, cut *split) error {
-	defer s.phase("compile")()
-	return s.executor.Compile(ctx, cut.units, func(label string, elapsed time.Duration) {
-		s.update(func() {
-			s.summary.Compiled++
-			s.emit(Compiled{s.summary.Compiled, s.summary.Unique - s.summary.Cached, label, elapsed})
-		})
-	})
 }
 
 func (s *session) pack(ctx context.Context, p *plan.Plan, dir string, contents *artifact.Contents) error {

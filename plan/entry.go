@@ -36,7 +36,8 @@ func build(m *ir.Module, o Options) *Plan {
 		}
 	}
 	p.plan.Layout = layoutOf(p.plan.Weights)
-	p.plan.Bytes = p.encode(p.plan.Layout)
+	p.plan.IndexName = p.indexName()
+	p.plan.Bytes = p.encode(p.plan.Layout, p.addText(p.plan.IndexName))
 	plan := p.plan
 	return &plan
 }

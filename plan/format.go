@@ -88,9 +88,9 @@ func (t *tables) addSteps(steps []step) span {
 	return t.steps.since(first)
 }
 
-func (t *tables) encode(layout Layout) []byte {
+func (t *tables) encode(layout Layout, indexName int64) []byte {
 	out := append(appendWords([]byte(planMagic), formatVersion), layout[:]...)
-	out = appendWords(out, t.addText(layout.IndexName()))
+	out = appendWords(out, indexName)
 	all := []table{
 		t.words, t.values, t.sizes, t.features, t.devices, t.kernels, t.weights, t.slots, t.buffers, t.launches,
 		t.steps, t.tensors, t.entries, {t.text, int64(len(t.text))},

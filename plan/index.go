@@ -19,9 +19,19 @@ type Layout [sha256.Size]byte
 
 func (l Layout) String() string { return hex.EncodeToString(l[:]) }
 
-// IndexName is the file that a library of this layout opens when it is given a weights folder. Because the name
-// holds the layout, an old library and a new one each find their own index while a build replaces one by the other.
-func (l Layout) IndexName() string { return hex.EncodeToString(l[:8]) + ".index" }
+// indexName returns Plan.IndexName. It follows from what the library computes, and not from the tools that made it.
+func (p *planner) indexName() string {
+	h := sha256.New()
+	h.Write(p.encode(p.plan.Layout, 0))
+	seen := make([]bool, len(p.plan.Kernels))
+	for _, l := range p.plan.Launches {
+		if !seen[l.Kernel] {
+			seen[l.Kernel] = true
+			fmt.Fprintln(h, l.Node.Op.(ir.Launch).Func)
+		}
+	}
+	return hex.EncodeToString(h.Sum(nil)[:8]) + ".index"
+}
 
 func layoutOf(weights []Weight) Layout {
 	recipes := map[*ir.Func][sha256.Size]byte{nil: {}}

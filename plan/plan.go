@@ -37,6 +37,10 @@ type Plan struct {
 	// Weights has one item for each use of a constant, even where they are equal.
 	Weights []Weight
 	Layout  Layout
+	// IndexName is the index that the library opens in its own weights folder. It differs for models that differ
+	// in more than their weights' values, so an old library and a new one each find their own weights while a build
+	// replaces one by the other. In any other folder, a library opens runtime.CurrentIndex.
+	IndexName string
 	// Launches are in the order of the steps, which is how a profile numbers them.
 	Launches []Launch
 	// ArenaBytes is the memory that a context needs for intermediate values and scratch, on all devices together

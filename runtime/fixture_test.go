@@ -156,7 +156,8 @@ func pack(p *plan.Plan, dir string) plan.Index {
 		index.Shards = append(index.Shards, plan.Shard{Name: fmt.Sprint(i, ".shard"), Size: int64(len(data))})
 		write(filepath.Join(dir, index.Shards[i].Name), data)
 	}
-	write(filepath.Join(dir, p.Layout.IndexName()), must(index.Encode()))
+	write(filepath.Join(dir, p.IndexName), must(index.Encode()))
+	write(filepath.Join(dir, runtime.CurrentIndex), must(index.Encode()))
 	return index
 }
 

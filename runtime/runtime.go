@@ -41,3 +41,6 @@ func Sources() map[string][]byte {
 // say which features it lacks. Every cold build pays for this compile: with gcc 12, -Og takes 0.3 s where -O1 takes
 // 0.4 s, and BenchmarkLaunch differs by under 20 ns a launch.
 func Flags() []string { return []string{"-std=c11", "-Og", "-pthread"} }
+
+// CurrentIndex names the index of the newest build in a weights folder. c/format.h has it too.
+const CurrentIndex = "current.index"

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"modelc.dev/modelc/plan"
+	"modelc.dev/modelc/runtime"
 	"modelc.dev/modelc/runtime/loader"
 )
 
@@ -21,9 +22,8 @@ func TestTwoCheckpointsOfOneLibrary(t *testing.T) {
 	byDefault := open(t, library, loader.Options{})
 	byFolder := open(t, library, loader.Options{Weights: dir})
 	t.Run("by the index's bare name", func(t *testing.T) {
-		name := planOf(fresh).Layout.IndexName()
 		t.Chdir(dir)
-		check(os.Rename(name, "mine"))
+		check(os.Rename(runtime.CurrentIndex, "mine"))
 		agree(t, open(t, library, loader.Options{Weights: "mine"}), fresh, 0, vector(1, 2))
 	})
 	check(os.RemoveAll(dir)) // as a later build does
@@ -34,7 +34,7 @@ func TestTwoCheckpointsOfOneLibrary(t *testing.T) {
 func TestDamagedWeights(t *testing.T) {
 	p := planOf(module(on("cpu", 3, chain)))
 	other := planOf(module(on("cpu", 3, chain), on("cpu", 3, chain)))
-	library, name := link(t, p), p.Layout.IndexName()
+	library, name := link(t, p), runtime.CurrentIndex
 	refused := func(weights, want string) {
 		t.Helper()
 		_, err := loader.Open(library, "model", loader.Options{Weights: weights})
@@ -43,15 +43,15 @@ func TestDamagedWeights(t *testing.T) {
 	var index plan.Index
 	rewrite := func() { write(name, must(index.Encode())) }
 	for want, damage := range map[string]func(){
-		"no weights of this library's layout": func() { check(os.Remove(name)); pack(other, ".") },
-		"is for another layout":               func() { index = pack(other, "."); rewrite() },
-		"is not an index":                     func() { write(name, nil) },
-		"0.shard: No such file":               func() { check(os.Remove("0.shard")) },
-		"0.shard has 4 bytes, not 8":          func() { check(os.Truncate("0.shard", 4)) },
-		"1.shard has 1 bytes, not 0":          func() { check(os.Truncate("1.shard", 1)) },
-		"not a regular file":                  func() { index.Shards[0].Name = ".."; rewrite() },
-		"outside its shard":                   func() { index.Places[0].Offset = 64; rewrite() },
-		"is damaged":                          func() { index.Places = nil; rewrite() },
+		"current.index: No such file": func() { check(os.Remove(name)) },
+		"is for another layout":       func() { pack(other, ".") },
+		"is not an index":             func() { write(name, nil) },
+		"0.shard: No such file":       func() { check(os.Remove("0.shard")) },
+		"0.shard has 4 bytes, not 8":  func() { check(os.Truncate("0.shard", 4)) },
+		"1.shard has 1 bytes, not 0":  func() { check(os.Truncate("1.shard", 1)) },
+		"not a regular file":          func() { index.Shards[0].Name = ".."; rewrite() },
+		"outside its shard":           func() { index.Places[0].Offset = 64; rewrite() },
+		"is damaged":                  func() { index.Places = nil; rewrite() },
 	} {
 		t.Chdir(t.TempDir())
 		index = pack(p, ".")

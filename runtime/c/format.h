@@ -107,7 +107,7 @@ typedef struct {
   char magic[8];
   int64_t version;
   unsigned char layout[32];
-  text_ref index_name; /* the index to open in a weights folder */
+  text_ref index_name; /* the index to open in the library's own weights folder */
   plan_table words, values, sizes, features, devices, kernels, weights, slots, buffers, launches, steps, tensors,
       entries, text;
 } plan_header;
@@ -124,6 +124,8 @@ struct modelc_program {
   const program_kernel *kernels;
   const modelc_driver *const *drivers; /* by device; NULL for the host */
 };
+
+#define CURRENT_INDEX "current.index" /* the index of the newest build in a weights folder */
 
 /* An index is a header, its shards, a place for each of the plan's weights, and the 64-bit FNV-1a hash of all that. */
 typedef struct {

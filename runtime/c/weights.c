@@ -33,30 +33,44 @@ static modelc_status join_path(char path[PATH_MAX], const char *name, modelc_err
   return MODELC_OK;
 }
 
-/* Writes the path of the index, which always has a slash. */
+/* Writes the path of the weights folder that was built with the library. */
+static modelc_status own_folder(const modelc_model *m, char path[PATH_MAX], modelc_error *error) {
+  if (file_at(m->plan, path) && cut_last(path)) { /* a linker may have copied the program itself elsewhere */
+    return join_path(path, m->program->weights, error);
+  }
+  return FAIL(error, MODELC_ERROR_WEIGHTS, "cannot tell which folder the library is in; give the path of the weights");
+}
+
+static bool is_own_folder(const modelc_model *m, const struct stat *folder) {
+  char path[PATH_MAX];
+  modelc_error ignored;
+  struct stat own;
+  return own_folder(m, path, &ignored) == MODELC_OK && !stat(path, &own) && own.st_dev == folder->st_dev &&
+         own.st_ino == folder->st_ino;
+}
+
+/* Writes the path of the index, which always has a slash. A build may be replacing the library's own folder, so
+   there it takes the weights that were built for its structure. Any other folder stands for its newest build. */
 static modelc_status find_index(const modelc_model *m, char path[PATH_MAX], modelc_error *error) {
   const char *given = m->options.weights;
   if (given && !*given) return FAIL(error, MODELC_ERROR_ARGUMENT, "the path of the weights is empty");
-  if (given) {
-    strcpy(path, *given == '/' ? "" : ".");
-    TRY(join_path(path, given + (*given == '/'), error));
-  } else if (file_at(m->plan, path) && cut_last(path)) { /* a linker may have copied the program itself elsewhere */
-    TRY(join_path(path, m->program->weights, error));
-  } else {
-    return FAIL(error, MODELC_ERROR_WEIGHTS, "cannot tell which folder the library is in; give the path of the weights");
-  }
+  if (given) strcpy(path, *given == '/' ? "" : ".");
+  TRY(given ? join_path(path, given + (*given == '/'), error) : own_folder(m, path, error));
   struct stat s;
   if (stat(path, &s)) return FAIL(error, MODELC_ERROR_WEIGHTS, "cannot open the weights %s: %s", path, strerror(errno));
   if (!S_ISDIR(s.st_mode)) return MODELC_OK;
-  const char *name = text(m, m->plan->index_name);
-  TRY(join_path(path, name, error));
-  if (stat(path, &s) && errno == ENOENT) {
+  if (!given || is_own_folder(m, &s)) {
+    const char *name = text(m, m->plan->index_name);
+    TRY(join_path(path, name, error));
+    if (!stat(path, &s) || errno != ENOENT) return MODELC_OK;
     cut_last(path);
-    return FAIL(error, MODELC_ERROR_WEIGHTS,
-                "%s holds no weights of this library's layout (there is no %s): they must come from a build of the "
-                "same model structure for the same target", path, name);
+    if (!given) {
+      return FAIL(error, MODELC_ERROR_WEIGHTS,
+                  "%s holds no weights of this library's layout and structure (there is no %s): they must come from "
+                  "a build of the same model structure for the same target", path, name);
+    }
   }
-  return MODELC_OK;
+  return join_path(path, CURRENT_INDEX, error);
 }
 
 static bool checksum_matches(mapping index) {
