@@ -91,7 +91,10 @@ func (s *session) linkInput(name string, cut *split, p *plan.Plan, runtimeObject
 		Symbol: artifact.Symbol(name), Weights: artifact.WeightsDir(name), PlanFile: "plan.bin",
 		CodeFiles: map[string]string{}, Drivers: map[string]string{},
 	}
-	in := link.Input{Name: name, Includes: map[string][]byte{linkage.PlanFile: p.Bytes}, CC: cut.toolchain.CC, Toolchain: cut.toolchain.Link}
+	in := link.Input{
+		Name: name, Includes: map[string][]byte{linkage.PlanFile: p.Bytes},
+		CC: cut.toolchain.CC, Toolchain: cut.toolchain.Link, Unchanged: cut.toolchain.Check,
+	}
 	object, err := runtimeObject()
 	if err != nil {
 		return in, err

@@ -32,6 +32,8 @@ type Input struct {
 
 	CC        cc.Compiler
 	Toolchain cache.Key // the identity of CC, its assembler and its linker
+	// Unchanged returns an error if the tools no longer have that identity. What they made is then not used.
+	Unchanged func() error
 }
 
 // Libraries are the contents of libName.so and libName.a.
@@ -114,6 +116,9 @@ func (s step) run(ctx context.Context, c *cache.Cache, in Input) (output []byte,
 		return output, true, nil
 	}
 	if output, err = s.execute(ctx, in.CC); err != nil {
+		return nil, false, err
+	}
+	if err := in.Unchanged(); err != nil {
 		return nil, false, err
 	}
 	c.Put(key, output)

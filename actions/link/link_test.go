@@ -3,6 +3,7 @@ package link_test
 import (
 	"bytes"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,8 +44,9 @@ func model(t testing.TB, name string, plan byte) link.Input {
 		Runtime: [][]byte{object(t, `struct model { double (*kernel)(double); char plan; };
 __attribute__((visibility("hidden"))) int helper(const struct model *m) { return m->kernel(1000); }
 int api(const struct model *m) { return helper(m) + m->plan; }`)},
-		Objects: [][]byte{object(t, `double cbrt(double); double a_kernel_with_a_long_name(double x) { return cbrt(x) + 0.5; }`)},
-		CC:      testenv.CC(t),
+		Objects:   [][]byte{object(t, `double cbrt(double); double a_kernel_with_a_long_name(double x) { return cbrt(x) + 0.5; }`)},
+		CC:        testenv.CC(t),
+		Unchanged: func() error { return nil },
 	}
 }
 
@@ -55,6 +57,20 @@ func mustLink(t testing.TB, c *cache.Cache, in link.Input) *link.Libraries {
 		t.Fatal(err)
 	}
 	return libs
+}
+
+func TestToolThatChangesLeavesNothingCached(t *testing.T) {
+	c, in, changed := cache.Open(t.TempDir()), model(t, "one", 1), errors.New("ld changed")
+	replaced := in
+	replaced.Unchanged = func() error { return changed }
+	for range 2 {
+		if _, err := link.Run(t.Context(), c, replaced); !errors.Is(err, changed) {
+			t.Fatalf("got %v, want %v", err, changed)
+		}
+	}
+	if mustLink(t, c, in).Cached {
+		t.Error("the changed tool's output was cached")
+	}
 }
 
 func TestTwoModelsInOneProgram(t *testing.T) {
