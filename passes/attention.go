@@ -44,6 +44,60 @@ func matchAttention(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
 	return r.Apply(ir.Attention{Score: score, ZeroNaN: zeroNaN}, append(qkv, r.nowAll(o.operands[1:])...)...)
 }
 
+// scoresInPlace drops the two Reshapes around the masking of a product's logits, where a model keeps its heads in
+// the batch axis and unfolds them only for that. The masks are folded instead, and matchAttention sees a plain score.
+func scoresInPlace(r *rewriter, n *ir.Node, _ []*ir.Value) *ir.Value {
+	if !is[ir.Reshape](n.Op) {
+		return nil
+	}
+	folded, unfolded := n.Results[0].Shape, n.Args[0].Shape
+	rows, outer := len(folded)-2, len(unfolded)-2
+	if rows < 0 || outer < 0 || !folded[rows:].Equal(unfolded[outer:]) {
+		return nil
+	}
+	var steps []*ir.Node
+	v := n.Args[0]
+	for hasClass(v, ir.ClassElementwise) && r.usedOnce(v) && len(steps) < maxScoreOps {
+		i := slices.IndexFunc(v.Def.Args, func(a *ir.Value) bool { return !a.Const && a.Equal(v.Type) })
+		if i < 0 {
+			return nil
+		}
+		if j := slices.IndexFunc(v.Def.Args, func(a *ir.Value) bool { return isLogits(a, folded) }); j >= 0 {
+			i = j
+		}
+		steps, v = append(steps, v.Def), v.Def.Args[i]
+	}
+	if len(steps) == 0 || !isLogits(v, folded) || !v.Shape.Equal(unfolded) {
+		return nil
+	}
+	scores := r.now(v.Def.Args[0])
+	for _, step := range slices.Backward(steps) {
+		r.Origin = step.Origin
+		scores, v = r.Apply(step.Op, mapValues(step.Args, func(a *ir.Value) *ir.Value {
+			switch {
+			case a == v:
+				return scores
+			case a.Rank() == 0:
+				return r.now(a)
+			case allOnes(a.Shape[:outer]):
+				return r.Reshape(r.now(a), a.Shape[outer:]...)
+			}
+			whole := r.Broadcast(r.now(a), slices.Concat(unfolded[:outer], a.Shape[outer:])...)
+			return r.Reshape(whole, slices.Concat(folded[:rows], a.Shape[outer:])...)
+		})...), step.Results[0]
+	}
+	return scores
+}
+
+// isLogits reports whether v is a Reshape of a product of two activations that has the given shape.
+func isLogits(v *ir.Value, shape ir.Shape) bool {
+	if !is[ir.Reshape](v.Op()) {
+		return false
+	}
+	product := v.Def.Args[0]
+	return is[ir.MatMul](product.Op()) && product.Shape.Equal(shape) && !product.Def.Args[0].Const && !product.Def.Args[1].Const
+}
+
 // withoutNaNGuard returns p and true if v is select(p != p, 0, p) and p has no other use, and otherwise v.
 func (r *rewriter) withoutNaNGuard(v *ir.Value) (*ir.Value, bool) {
 	if args := operands(v, ir.Select); args != nil {

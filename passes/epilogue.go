@@ -64,7 +64,8 @@ func (c *cutter) growEpilogue(g *group) {
 		open = slices.DeleteFunc(open, func(use *member) bool { return use == m })
 		// A Transpose on one side of a diamond would need two of the anchor's elements at once.
 		inPlace := ir.ClassOf(m.Op) == ir.ClassElementwise || is[ir.Reshape](m.Op) || is[ir.Transpose](m.Op) && len(open) == 0
-		if !inPlace || m.group != nil || !m.fusesOn(g.backend) || !sameCount(m.Results[0], g.anchor.Results[0]) {
+		fits := inPlace && sameCount(m.Results[0], g.anchor.Results[0]) || revisitsRows(m.Node, g.anchor)
+		if !fits || m.group != nil || !m.fusesOn(g.backend) {
 			return
 		}
 		last, trial = m.Node, append(trial, m)
@@ -75,6 +76,17 @@ func (c *cutter) growEpilogue(g *group) {
 			g.root, trial = m.Node, nil
 		}
 	}
+}
+
+// revisitsRows reports whether n goes over the rows that anchor reduced once more, as a normalisation does.
+// Each is then still in the cache.
+func revisitsRows(n, anchor *ir.Node) bool {
+	reduce, ok := anchor.Op.(ir.Reduce)
+	if !ok || ir.ClassOf(n.Op) != ir.ClassElementwise {
+		return false
+	}
+	rows := anchor.Args[0]
+	return rows.Rank() > 1 && slices.Equal(reduce.Axes, []int{rows.Rank() - 1}) && n.Results[0].Shape.Equal(rows.Shape)
 }
 
 // canEndAt reports whether m makes a good root. A Reshape is free outside. A Transpose on the way to another

@@ -142,9 +142,21 @@ func (k kinds) of(n *ir.Node) kind {
 	case ir.Pad, ir.Concat:
 		return k.keeps(n.Args, nil)
 	case ir.Elementwise:
+		if normalised(n.Results[0]) {
+			return hidden
+		}
 		return k.elementwise(op, n.Args)
 	}
 	return unbounded
+}
+
+// normalised reports whether v is x / sqrt(mean(x*x) + epsilon), which is at most the root of a row's length.
+func normalised(v *ir.Value) bool {
+	x, root := quotient(v, func(d *ir.Value) bool { return operands(d, ir.Sqrt) != nil })
+	return x != nil && slices.ContainsFunc(orders(root.Def.Args[0], ir.Add), func(sum [2]*ir.Value) bool {
+		squares, _ := averaged(sum[0])
+		return squares != nil && slices.Equal(operands(squares, ir.Mul), []*ir.Value{x, x})
+	})
 }
 
 func (k kinds) combined(combine ir.Elementwise, args []*ir.Value) kind {

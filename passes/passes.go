@@ -56,8 +56,9 @@ type pass struct {
 
 var pipeline = []pass{
 	{"inline", inlineCalls},
+	{"constants", sinkConstants},
 	{"simplify", rules(shrinkOperands, absorbPadding)},
-	{"composites", rules(matchLinear, matchGelu, matchLayerNorm, matchSoftmax)},
+	{"composites", rules(matchLinear, matchGelu, matchLayerNorm, matchSoftmax, scoresInPlace)},
 	{"attention", rules(matchAttention)},
 	{"layout", rules(sinkTranspose)},
 	{"reshapes", rules(reshapeForTranspose)}, // after layout, which can cancel only what is still a Transpose
