@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"modelc.dev/modelc/cache/remote"
 )
 
 const prefix = "modelc-backend-"
@@ -59,7 +61,8 @@ func searchPath() []string {
 func environment() []string {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return name != "PATH" && name != "LD_LIBRARY_PATH" && !strings.HasPrefix(name, "MODELC_")
+		ours := strings.HasPrefix(name, "MODELC_") && !strings.HasPrefix(name, remote.EnvPrefix)
+		return name != "PATH" && name != "LD_LIBRARY_PATH" && !ours
 	})
 	slices.Sort(env)
 	return env
