@@ -71,9 +71,11 @@ func (f *Folder) Commit(c Contents) (*Manifest, error) {
 		files = append(files, file{previousFile, encodeList(previous), 0o666})
 		keep = slices.Concat(keep, previous, []string{previousFile})
 	}
-	if err := f.replace(append(files, file{ManifestFile, append(text, '\n'), 0o666})); err != nil {
+	files = append(files, file{ManifestFile, append(text, '\n'), 0o666})
+	if err := f.replace(files); err != nil {
 		return nil, err
 	}
+	f.committed = files
 	f.prune(keep)
 	return m, nil
 }

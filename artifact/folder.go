@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 
 	"modelc.dev/modelc/cache/disk"
 )
@@ -25,6 +27,7 @@ type Folder struct {
 	dir, name string
 	lock      *flock.Flock
 	ledger    *ledger
+	committed []file
 }
 
 // Open creates dir and waits until no other build is writing to it. Name is the model's Identifier.
@@ -145,9 +148,12 @@ func (f *Folder) prune(keep []string) {
 	for _, file := range keep {
 		delete(f.ledger.ours, file)
 	}
+	var removals errgroup.Group
+	removals.SetLimit(runtime.GOMAXPROCS(0)) // freeing a checkpoint's pages takes a third as long as packing one
 	for file := range f.ledger.ours {
-		finished = unlessGone(disk.Remove(f.path(file))) == nil && finished
+		removals.Go(func() error { return unlessGone(disk.Remove(f.path(file))) })
 	}
+	finished = removals.Wait() == nil && finished
 	delete(dirs, WeightsDir(f.name))
 	for dir := range dirs {
 		_ = disk.Remove(f.path(dir)) // the weights folder of another name goes once it is empty
