@@ -40,11 +40,6 @@ func stampAt(path string) digest.Stamp { return digest.TakeSnapshot(path)[path] 
 
 func (f folder) path(shard plan.Shard) string { return filepath.Join(f.dir, shard.Name) }
 
-func (f folder) empty() bool {
-	entries, _ := disk.ReadDir(f.dir)
-	return len(entries) == 0
-}
-
 // has returns the shard's stamp, and whether it is there, untouched since it was written.
 func (f folder) has(shard plan.Shard) (digest.Stamp, bool) {
 	stamp := stampAt(f.path(shard))

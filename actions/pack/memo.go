@@ -129,7 +129,9 @@ func (ss *sources) hash(ctx context.Context, jobs int) {
 	for range min(jobs, len(ss.unknown)) {
 		group.Go(func() {
 			for i := taken.Add(1) - 1; i < int64(len(ss.unknown)) && ctx.Err() == nil; i = taken.Add(1) - 1 {
-				_ = ss.unknown[i].copyTo(io.Discard)
+				if p := ss.unknown[i]; p.sum.Load() == nil {
+					_ = p.copyTo(io.Discard)
+				}
 			}
 		})
 	}

@@ -74,8 +74,9 @@ func Run(ctx context.Context, p *plan.Plan, o Options) (*Result, error) {
 		claimed: map[string]bool{},
 		result:  Result{Files: digest.Snapshot{}},
 	}
-	// Where most shards may be there already, most sources need only be hashed, which is faster than loading them.
-	if len(known.unknown) > 0 && !k.folder.empty() {
+	// A source whose shard is there need only be hashed, which is faster than loading it. Any other would be
+	// hashed twice.
+	if len(known.unknown) > 0 && k.mostlyThere(ctx, large) {
 		known.hash(ctx, k.jobs)
 	}
 	if err := k.packLarge(ctx, large); err != nil {
@@ -112,6 +113,20 @@ type packer struct {
 	result  Result
 }
 
+// mostlyThere guesses, from the three smallest of them, whether the folder has the shards of most large tensors.
+func (k *packer) mostlyThere(ctx context.Context, tensors []*tensor) bool {
+	bySize := slices.SortedStableFunc(slices.Values(tensors), func(a, b *tensor) int { return cmp.Compare(a.size, b.size) })
+	sample := bySize[:min(len(bySize), 3)]
+	return k.identify(ctx, sample) == nil && slices.ContainsFunc(sample, func(t *tensor) bool {
+		_, there := k.folder.has(shardOf(t.size, t))
+		return there
+	})
+}
+
+func (k *packer) identify(ctx context.Context, tensors []*tensor) error {
+	return k.each(ctx, tensors, func(ctx context.Context, t *tensor, h holder) error { return t.identify(ctx, h) })
+}
+
 func (k *packer) packLarge(ctx context.Context, tensors []*tensor) error {
 	return k.each(ctx, tensors, func(ctx context.Context, t *tensor, h holder) error {
 		if err := t.identify(ctx, h); err != nil {
@@ -126,7 +141,7 @@ func (k *packer) packSmall(ctx context.Context, tensors []*tensor) error {
 	if len(tensors) == 0 {
 		return nil
 	}
-	if err := k.each(ctx, tensors, func(ctx context.Context, t *tensor, h holder) error { return t.identify(ctx, h) }); err != nil {
+	if err := k.identify(ctx, tensors); err != nil {
 		return err
 	}
 	var distinct []*tensor

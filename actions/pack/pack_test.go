@@ -316,3 +316,33 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		}
 	}
 }
+
+// The tensors have three pieces each, the last of them short.
+func TestEveryPieceCounts(t *testing.T) {
+	const rows, size = 2100, 2100 * 1024 * 4
+	o, data := newOptions(t), make([]byte, size)
+	for _, at := range []int{0, 4<<20 - 1, 4 << 20, size - 1} {
+		data[at]++
+		v := span(bytes.NewReader(data), 0, rows, 1024)
+		if r := packed(t, o, plan.Weight{Value: v}, panels(v)); r.Written != 2 {
+			t.Errorf("changing byte %d wrote %d shards, want 2", at, r.Written)
+		}
+	}
+}
+
+func TestPrepareSparesRunTheReading(t *testing.T) {
+	o, path := newOptions(t), filepath.Join(t.TempDir(), "weights")
+	in := func(file io.ReaderAt) *ir.Value { return new(ir.Builder).SwapLast(span(file, 0, 300, 300)) }
+	check(t, os.WriteFile(path, random(1, 300, 300).Data, 0o666))
+	packed(t, o, panels(in(openSettled(t, path))))
+
+	check(t, os.WriteFile(path, random(1, 300, 300).Data, 0o666))
+	pack.Prepare(t.Context(), o.Cache, []*ir.Value{in(openSettled(t, path))}, 2)
+	unreadable, err := os.OpenFile(path, os.O_WRONLY, 0)
+	check(t, err)
+	defer unreadable.Close()
+	r, err := pack.Run(t.Context(), &plan.Plan{Weights: []plan.Weight{panels(in(&importer.DiskFile{File: unreadable}))}}, o)
+	if err != nil || r.Written != 0 {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
