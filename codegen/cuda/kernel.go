@@ -1,4 +1,4 @@
-// Package cuda prints a partition as CUDA C++ that includes no header, and lists the steps that run it.
+// Package cuda prints a partition as CUDA C++ that includes no header, and lists the launches that run it.
 //
 // Results are the same from run to run: no sum depends on the order in which blocks finish.
 package cuda
@@ -21,15 +21,15 @@ type Options struct {
 
 // A Kernel is generated source, with what it expects of its caller. See sdk.Kernel.
 type Kernel struct {
-	Source  string
-	Sizes   int // how many sizes each launch takes
-	Steps   []Step
-	Scratch ir.Dim
-	Recipes []*ir.Func
+	Source   string
+	Sizes    int       // how many sizes each launch takes
+	Launches []*Launch // in order, on one stream
+	Scratch  ir.Dim
+	Recipes  []*ir.Func
 }
 
-// A Step is a *Launch or a *Matmul. Steps run in order, on one stream.
-type Step interface{ step() }
+// Step is another name for a launch.
+type Step = *Launch
 
 // A Launch runs an extern "C" __global__ function of the source. Every such function takes a pointer for each of
 // the partition's parameters and results, the scratch memory, a pointer to an int that it sets to 1 if it meets
@@ -43,21 +43,3 @@ type Launch struct {
 	Threads int64  // along x, a multiple of 32
 	Shared  int64  // bytes of dynamic shared memory
 }
-
-// A Matmul is a call to cuBLASLt for Result[M,N] = Left[M,K] Right + Bias[N], summed in F32. All are row-major.
-// It is skipped if M is 0.
-type Matmul struct {
-	M, N, K                   ir.Dim
-	Left, Right, Bias, Result Place
-	Transposed                bool     // Right is [N,K], not [K,N]
-	In, Out                   ir.DType // of Left and Right; of Bias and Result
-}
-
-// A Place is the start of an operand of the partition or, if Operand is -1, an offset in the scratch memory.
-type Place struct {
-	Operand int
-	Offset  ir.Dim
-}
-
-func (*Launch) step() {}
-func (*Matmul) step() {}

@@ -2,8 +2,6 @@ package gpu
 
 import (
 	"encoding/binary"
-	"fmt"
-	"slices"
 
 	"modelc.dev/modelc/codegen/cuda"
 	"modelc.dev/modelc/ir"
@@ -11,20 +9,11 @@ import (
 
 // This file mirrors driver/blob.h, which says what each field means.
 
+// The ops between these two are the values of ir.DimOp.
 const (
-	stepLaunch = iota
-	stepMatmul
+	opConstant = 0
+	opSize     = int64(ir.DimMax) + 1
 )
-
-// The instructions between opConstant and opSize are the values of ir.DimOp.
-const (
-	opConstant int64 = 0
-	opSize           = int64(ir.DimMax) + iota
-	opOperand
-	opScratch
-)
-
-var matmulTypes = []ir.DType{ir.F32, ir.F16, ir.BF16}
 
 // An image is the code of a partition for one architecture.
 type image struct {
@@ -48,78 +37,29 @@ func words(numbers ...int64) []byte {
 	return data
 }
 
-func flag(b bool) int64 {
-	if b {
-		return 1
-	}
-	return 0
+// dim adds an expression and returns its offset.
+func (b *blob) dim(d ir.Dim) int64 {
+	return ir.FoldDim(d,
+		func(k int64) int64 { return b.add(words(opConstant, k, 0)) },
+		func(size int) int64 { return b.add(words(opSize, int64(size), 0)) },
+		func(op ir.DimOp, left, right int64) int64 { return b.add(words(int64(op), left, right)) })
 }
 
 // encode returns what the driver loads.
-func encode(images []image, steps []cuda.Step) ([]byte, error) {
+func encode(images []image, launches []*cuda.Launch) []byte {
 	b := blob(words(0, 0, 0, 0))
-	var imageTable, stepTable []int64
+	var imageTable, launchTable []int64
 	for _, i := range images {
-		imageTable = append(imageTable, int64(i.arch), flag(i.ptx), b.add(i.code))
-	}
-	for _, step := range steps {
-		var p program
-		switch s := step.(type) {
-		case *cuda.Launch:
-			stepTable = append(stepTable, stepLaunch, b.add([]byte(s.Name+"\x00")), s.Threads, s.Shared)
-			p.dims(s.Blocks)
-		case *cuda.Matmul:
-			in, out := slices.Index(matmulTypes, s.In), slices.Index(matmulTypes, s.Out)
-			if in < 0 || out < 0 {
-				return nil, fmt.Errorf("the driver has no matmul from %v to %v", s.In, s.Out)
-			}
-			stepTable = append(stepTable, stepMatmul, 0, 0, 0)
-			p.dims(s.M, s.N, s.K, ir.Int(flag(s.Transposed)), ir.Int(int64(in)), ir.Int(int64(out)))
-			p.places(s.Left, s.Right, s.Bias, s.Result)
-		default:
-			return nil, fmt.Errorf("the driver has no step %T", step)
+		var ptx int64
+		if i.ptx {
+			ptx = 1
 		}
-		stepTable = append(stepTable, b.add(words(p.code...)), int64(len(p.code)/2), p.depth)
+		imageTable = append(imageTable, int64(i.arch), ptx, b.add(i.code))
 	}
-	header := words(b.add(words(imageTable...)), int64(len(images)), b.add(words(stepTable...)), int64(len(steps)))
+	for _, l := range launches {
+		launchTable = append(launchTable, b.add([]byte(l.Name+"\x00")), l.Threads, l.Shared, b.dim(l.Blocks))
+	}
+	header := words(b.add(words(imageTable...)), int64(len(images)), b.add(words(launchTable...)), int64(len(launches)))
 	copy(b, header)
-	return b, nil
-}
-
-// A program is postfix code that leaves a step's numbers on a stack.
-type program struct {
-	code          []int64
-	height, depth int64
-}
-
-func (p *program) push(op, argument int64) {
-	p.code = append(p.code, op, argument)
-	p.height++
-	p.depth = max(p.depth, p.height)
-}
-
-func (p *program) apply(op ir.DimOp) {
-	p.code = append(p.code, int64(op), 0)
-	p.height--
-}
-
-func (p *program) dims(dims ...ir.Dim) {
-	for _, d := range dims {
-		ir.FoldDim(d,
-			func(k int64) any { p.push(opConstant, k); return nil },
-			func(size int) any { p.push(opSize, int64(size)); return nil },
-			func(op ir.DimOp, _, _ any) any { p.apply(op); return nil })
-	}
-}
-
-func (p *program) places(places ...cuda.Place) {
-	for _, place := range places {
-		if place.Operand >= 0 {
-			p.push(opOperand, int64(place.Operand))
-			continue
-		}
-		p.push(opScratch, 0)
-		p.dims(place.Offset)
-		p.apply(ir.DimAdd)
-	}
+	return b
 }

@@ -24,7 +24,7 @@ const (
 
 func optionsOf(config sdk.Config) (cuda.Options, error) {
 	precision, _ := ir.ParseDType(cmp.Or(config.Precision, "f32"))
-	if !slices.Contains(matmulTypes, precision) {
+	if precision != ir.F32 && precision != ir.F16 && precision != ir.BF16 {
 		return cuda.Options{}, fmt.Errorf("precision %s is not supported; use f32, f16 or bf16", config.Precision)
 	}
 	archs, err := parseTarget(config.Target)
@@ -82,9 +82,5 @@ func (Backend) Compile(_ context.Context, job *sdk.Job) (*sdk.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	code, err := encode(images, k.Steps)
-	if err != nil {
-		return nil, err
-	}
-	return &sdk.Kernel{Code: code, Scratch: k.Scratch, Recipes: k.Recipes}, nil
+	return &sdk.Kernel{Code: encode(images, k.Launches), Scratch: k.Scratch, Recipes: k.Recipes}, nil
 }

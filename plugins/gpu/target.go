@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// defaultTarget has machine code for Ampere, Ada and Hopper, and PTX for what came later.
-	defaultTarget = "sm_80,sm_90"
+	// defaultTarget has machine code for Ampere, Ada and Hopper, and PTX for what came later. Naming sm_86
+	// keeps kernels within the shared memory of the smallest of them.
+	defaultTarget = "sm_80,sm_86,sm_90"
 	// oldestArch is the first with the asynchronous copies and the bf16 products that kernels use.
 	oldestArch = 80
 	// hopper's machine code is always compiled as sm_90a, which adds warpgroup products. That runs on compute

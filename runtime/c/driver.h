@@ -46,8 +46,7 @@ typedef struct modelc_driver {
   int (*open)(int ordinal, void **device, char *message);
   void (*close)(void *device);
 
-  /* Code is what the backend compiled. It is aligned to 64 bytes and outlasts the kernel. All of a device's kernels
-     are loaded, one at a time, before any other call on it. */
+  /* Code is what the backend compiled. It is aligned to 64 bytes and outlasts the kernel. */
   int (*load)(void *device, const void *code, size_t bytes, void **kernel, char *message);
   void (*unload)(void *device, void *kernel);
 

@@ -6,8 +6,8 @@ typedef struct {
 } blob_list;
 
 typedef struct {
-  blob_list images; /* of blob_image, by ascending arch */
-  blob_list steps;  /* of blob_step */
+  blob_list images;   /* of blob_image, by ascending arch */
+  blob_list launches; /* of blob_launch */
 } blob_header;
 
 /* All of the partition's functions, for cuModuleLoadData. */
@@ -17,31 +17,17 @@ typedef struct {
   int64_t offset;
 } blob_image;
 
-enum { STEP_LAUNCH, STEP_MATMUL };
+/* A Launch of package codegen/cuda. */
+typedef struct {
+  int64_t name; /* the offset of a C string */
+  int64_t threads, shared;
+  int64_t blocks; /* the offset of a blob_expression */
+} blob_launch;
+
+/* Those from OP_ADD to OP_MAX are ir.DimOp. */
+enum { OP_CONSTANT, OP_ADD, OP_MUL, OP_DIV, OP_MIN, OP_MAX, OP_SIZE };
 
 typedef struct {
-  int64_t kind;
-  int64_t name, threads, shared; /* of a launch; name is the offset of a C string */
-  blob_list program; /* of blob_instruction, which leave a launch's blocks or a matmul_values on the stack */
-  int64_t depth;     /* the most numbers that the stack holds */
-} blob_step;
-
-/* Those from OP_ADD to OP_MAX are ir.DimOp, and replace two numbers with one. The others push one. */
-enum { OP_CONSTANT, OP_ADD, OP_MUL, OP_DIV, OP_MIN, OP_MAX, OP_SIZE, OP_OPERAND, OP_SCRATCH };
-
-typedef struct {
-  int64_t op, argument;
-} blob_instruction;
-
-/* The fields mean what they do in package codegen/cuda. */
-typedef struct {
-  int64_t m, n, k, transposed;
-  int64_t in, out; /* a matmul_type */
-} matmul_shape;
-
-enum matmul_type { TYPE_F32, TYPE_F16, TYPE_BF16 };
-
-typedef struct {
-  matmul_shape shape;
-  int64_t left, right, bias, result;
-} matmul_values;
+  int64_t op;
+  int64_t a, b; /* a is the constant or the number of the size; otherwise both are the offsets of the operands */
+} blob_expression;

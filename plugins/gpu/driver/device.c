@@ -1,18 +1,16 @@
-/* Opening NVIDIA's libraries and a GPU, and checking what they return. */
+/* Opening libcuda and a GPU, checking what its functions return, and device memory. */
 
 #define DEFINE_CONSTANT(name, value) name = value,
-enum { CUDA_CONSTANTS(DEFINE_CONSTANT) CUBLAS_CONSTANTS(DEFINE_CONSTANT) };
+enum { CUDA_CONSTANTS(DEFINE_CONSTANT) };
 
 #define DEFINE_POINTER(result, name, ...) result (*name)(__VA_ARGS__);
 
 typedef struct {
-  void *cuda, *cublas; /* from dlopen; cublas is NULL unless a kernel needs it */
+  void *library;
   CUDA_FUNCTIONS(DEFINE_POINTER)
-  CUBLAS_FUNCTIONS(DEFINE_POINTER)
   int version; /* of CUDA that the system's driver supports, such as 12080 */
   int id, arch; /* arch is 90 for compute capability 9.0 */
   CUcontext context;
-  lt_handle lt;
 } gpu;
 
 #define TRY(call)                  \
@@ -36,7 +34,7 @@ static int cuda_status(const gpu *g, const char *doing, unsigned status, char *m
   return fail(message, "%s: %s (%s)", doing, name, meaning);
 }
 
-/* Calls a function of libcuda, and is a driver's status. Like its kin it needs g and message in scope. */
+/* Calls a function of libcuda, and is a driver's status. It needs g and message in scope. */
 #define CUDA(function, ...) cuda_status(g, #function, g->function(__VA_ARGS__), message)
 
 /* Runs a statement that frees something. It has nobody to report to, and goes ahead whatever fails. */
@@ -48,32 +46,26 @@ static int cuda_status(const gpu *g, const char *doing, unsigned status, char *m
     if (entered_) (g)->cuCtxPopCurrent_v2(&context_);        \
   } while (0)
 
-typedef struct {
-  const char *name;
-  size_t offset; /* in a gpu */
-} symbol;
-
+static int open_library(gpu *g, char *message) {
 #define DEFINE_SYMBOL(result, name, ...) {#name, offsetof(gpu, name)},
-
-/* NVIDIA's libraries start threads and register exit handlers, so they stay mapped once they are opened. */
-static void *open_library(const char *name, int flags) { return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE | flags); }
-
-/* Sets g's pointers to a list of symbols that ends with one without a name. */
-static int bind_symbols(gpu *g, void *library, const symbol *symbols, const char *needed, char *message) {
-  for (const symbol *s = symbols; s->name; s++) {
-    void *address = dlsym(library, s->name);
-    if (!address) return fail(message, "there is no function %s: the model needs %s", s->name, needed);
-    memcpy((char *)g + s->offset, &address, sizeof address);
+  static const struct {
+    const char *name;
+    size_t offset;
+  } symbols[] = {CUDA_FUNCTIONS(DEFINE_SYMBOL)};
+  /* The library starts threads and registers exit handlers, so it stays mapped once it is opened. */
+  if (!(g->library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE))) {
+    return fail(message, "the model needs an NVIDIA GPU, and NVIDIA's driver is not installed (%s)", dlerror());
+  }
+  for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
+    void *address = dlsym(g->library, symbols[i].name);
+    if (!address) return fail(message, "NVIDIA's driver has no %s: the model needs one for CUDA 12 or later", symbols[i].name);
+    memcpy((char *)g + symbols[i].offset, &address, sizeof address);
   }
   return MODELC_DRIVER_OK;
 }
 
 static int find_gpu(gpu *g, int ordinal, char *message) {
-  static const symbol symbols[] = {CUDA_FUNCTIONS(DEFINE_SYMBOL){NULL, 0}};
-  if (!(g->cuda = open_library("libcuda.so.1", 0))) {
-    return fail(message, "the model needs an NVIDIA GPU, and NVIDIA's driver is not installed (%s)", dlerror());
-  }
-  TRY(bind_symbols(g, g->cuda, symbols, "an NVIDIA driver for CUDA 12 or later", message));
+  TRY(open_library(g, message));
   TRY(cuda_status(g, "the model needs an NVIDIA GPU, and none can be used: cuInit", g->cuInit(0), message));
   int count, major, minor;
   TRY(CUDA(cuDriverGetVersion, &g->version));
@@ -92,10 +84,8 @@ static int find_gpu(gpu *g, int ordinal, char *message) {
 
 static void close_gpu(void *device) {
   gpu *g = device;
-  if (g->lt) CLEAN_UP(g, g->cublasLtDestroy(g->lt));
   if (g->context) g->cuDevicePrimaryCtxRelease_v2(g->id);
-  if (g->cublas) dlclose(g->cublas);
-  if (g->cuda) dlclose(g->cuda);
+  if (g->library) dlclose(g->library);
   free(g);
 }
 
@@ -119,8 +109,6 @@ static int leave(const gpu *g, int status, char *message) {
   return status ? status : cuda_status(g, "cuCtxPopCurrent_v2", popped, message);
 }
 
-static void *pointer(int64_t address) { return (void *)(intptr_t)address; }
-
 static void release(void *device, void *address) {
   const gpu *g = device;
   CLEAN_UP(g, g->cuMemFree_v2((uintptr_t)address));
@@ -132,7 +120,7 @@ static int take_memory(const gpu *g, size_t bytes, void **address, char *message
   char doing[64];
   snprintf(doing, sizeof doing, "cuMemAlloc_v2 of %zu bytes", bytes);
   TRY(cuda_status(g, doing, g->cuMemAlloc_v2(&taken, bytes), message));
-  *address = pointer((int64_t)taken);
+  *address = (void *)(uintptr_t)taken;
   return MODELC_DRIVER_OK;
 }
 

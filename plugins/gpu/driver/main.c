@@ -14,7 +14,6 @@
 
 #include "device.c"
 #include "queue.c"
-#include "matmul.c"
 #include "kernel.c"
 
 const modelc_driver MODELC_DRIVER = {

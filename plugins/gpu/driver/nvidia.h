@@ -1,5 +1,5 @@
-/* What the driver uses of NVIDIA's libraries, declared here so that building an artifact needs no CUDA toolkit.
-   The declarations are lists, which a test expands to check each against NVIDIA's own headers.
+/* What the driver uses of libcuda, declared here so that building an artifact needs no CUDA toolkit.
+   The declarations are lists, which a test expands to check each against NVIDIA's own header.
    Every enumeration is passed as the unsigned int that it is compatible with. */
 
 typedef unsigned long long CUdeviceptr;
@@ -70,58 +70,3 @@ typedef struct {
   F(unsigned, cuGraphLaunch, CUgraphExec, CUstream)                                    \
   F(unsigned, cuGraphExecDestroy, CUgraphExec)                                         \
   F(unsigned, cuGraphDestroy, CUgraph)
-
-typedef struct cublasLtContext *lt_handle;
-
-/* cuBLASLt's descriptors are untagged structures, so these stand for pointers to them. */
-typedef struct lt_operation *lt_operation;
-typedef struct lt_layout *lt_layout;
-typedef struct lt_preference *lt_preference;
-
-typedef struct {
-  uint64_t data[8];
-} lt_algorithm;
-
-typedef struct {
-  lt_algorithm algo;
-  size_t workspaceSize;
-  unsigned state;
-  float wavesCount;
-  int reserved[4];
-} lt_heuristic;
-
-#define CUBLAS_CONSTANTS(C)                        \
-  C(CUDA_R_32F, 0)                                 \
-  C(CUDA_R_16F, 2)                                 \
-  C(CUDA_R_16BF, 14)                               \
-  C(CUBLAS_COMPUTE_32F, 68)                        \
-  C(CUBLAS_OP_N, 0)                                \
-  C(CUBLAS_OP_T, 1)                                \
-  C(CUBLASLT_EPILOGUE_BIAS, 4)                     \
-  C(CUBLASLT_MATMUL_DESC_TRANSA, 3)                \
-  C(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)              \
-  C(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)          \
-  C(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)   \
-  C(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3) \
-  C(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5) \
-  C(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6) \
-  C(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7) \
-  C(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8) \
-  C(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)
-
-#define CUBLAS_FUNCTIONS(F)                                                                                              \
-  F(const char *, cublasLtGetStatusName, unsigned)                                                                       \
-  F(unsigned, cublasLtCreate, lt_handle *)                                                                               \
-  F(unsigned, cublasLtDestroy, lt_handle)                                                                                \
-  F(unsigned, cublasLtMatmulDescCreate, lt_operation *, unsigned, unsigned)                                              \
-  F(unsigned, cublasLtMatmulDescSetAttribute, lt_operation, unsigned, const void *, size_t)                              \
-  F(unsigned, cublasLtMatmulDescDestroy, lt_operation)                                                                   \
-  F(unsigned, cublasLtMatrixLayoutCreate, lt_layout *, unsigned, uint64_t, uint64_t, int64_t)                            \
-  F(unsigned, cublasLtMatrixLayoutDestroy, lt_layout)                                                                    \
-  F(unsigned, cublasLtMatmulPreferenceCreate, lt_preference *)                                                           \
-  F(unsigned, cublasLtMatmulPreferenceSetAttribute, lt_preference, unsigned, const void *, size_t)                       \
-  F(unsigned, cublasLtMatmulPreferenceDestroy, lt_preference)                                                            \
-  F(unsigned, cublasLtMatmulAlgoGetHeuristic, lt_handle, lt_operation, lt_layout, lt_layout, lt_layout, lt_layout,       \
-    lt_preference, int, lt_heuristic *, int *)                                                                           \
-  F(unsigned, cublasLtMatmul, lt_handle, lt_operation, const void *, const void *, lt_layout, const void *, lt_layout,   \
-    const void *, const void *, lt_layout, void *, lt_layout, const lt_algorithm *, void *, size_t, CUstream)

@@ -12,8 +12,6 @@ typedef struct {
   _Alignas(256) char staging[STAGING_BYTES];
 } pinned;
 
-typedef struct matmul_plan matmul_plan;
-
 typedef struct {
   const gpu *gpu;
   CUstream stream;
@@ -32,12 +30,7 @@ typedef struct {
     size_t bytes;
   } outputs[STAGED_OUTPUTS]; /* what that must then pass on */
   int output_count;
-
-  void *workspace; /* for cuBLASLt */
-  matmul_plan *plans;
 } queue;
-
-static void free_plans(const gpu *g, matmul_plan *first);
 
 /* The stream that launches go to. */
 static CUstream target(const queue *q) { return q->recording ? q->recorder : q->stream; }
@@ -62,8 +55,6 @@ static int furnish(queue *q, char *message) {
 
 static void unfurnish(queue *q) {
   const gpu *g = q->gpu;
-  free_plans(g, q->plans);
-  if (q->workspace) g->cuMemFree_v2((uintptr_t)q->workspace);
   if (q->pinned) g->cuMemFreeHost(q->pinned);
   if (q->recorder) g->cuStreamDestroy_v2(q->recorder);
   if (q->owns_stream) g->cuStreamDestroy_v2(q->stream);
@@ -122,7 +113,8 @@ static int synchronise(void *handle, char *message) {
   queue *q = handle;
   const gpu *g = q->gpu;
   int status = enter(g, message);
-  if (!status) status = leave(g, CUDA(cuStreamSynchronize, q->stream), message);
+  if (status) g->cuStreamSynchronize(q->stream); /* a stream knows its context, and the memory must be at rest */
+  else status = leave(g, CUDA(cuStreamSynchronize, q->stream), message);
   for (int i = 0; i < q->output_count && !status; i++) memcpy(q->outputs[i].to, q->outputs[i].from, q->outputs[i].bytes);
   if (!status && q->pinned->bad_index) status = MODELC_DRIVER_BAD_INDEX;
   q->pinned->bad_index = 0;
@@ -147,7 +139,7 @@ static int begin_recording(void *handle, char *message) {
   queue *q = handle;
   const gpu *g = q->gpu;
   TRY(enter(g, message));
-  /* The relaxed mode forbids nothing to other threads, nor to cuBLASLt on this one. */
+  /* The relaxed mode forbids no call to other threads. */
   int status = CUDA(cuStreamBeginCapture_v2, q->recorder, CU_STREAM_CAPTURE_MODE_RELAXED);
   q->recording = !status;
   if ((status = leave(g, status, message))) CLEAN_UP(g, abandon_capture(q));

@@ -1,6 +1,6 @@
 // Package gputest runs GPU code on a machine without a GPU, for tests.
 //
-// It builds stand-ins for NVRTC, libcuda and cuBLASLt, which the backend and its driver find as they would the real
+// It builds stand-ins for NVRTC and libcuda, which the backend and its driver find as they would the real
 // ones. They compile the generated source for the CPU and run it thread by thread, with barriers, shuffles, shared
 // memory and matrix instructions. They show wrong results and wrong calls, and say nothing of speed.
 // standin/standin.h lists the variables that configure them.
@@ -47,12 +47,7 @@ func NVRTC(t testing.TB) string {
 // Includes returns the options with which a C compiler finds NVIDIA's own headers.
 func Includes(t testing.TB) []string {
 	t.Helper()
-	// cuBLAS's headers want those of the 16-bit types only for C++, and those need more of the toolkit than is here.
-	flags := []string{"-D__CUDA_FP16_H__", "-D__CUDA_BF16_H__"}
-	for _, dir := range []string{"nvidia/cuda_runtime", "nvidia/cuda_nvrtc", "nvidia/cublas", "triton/backends/nvidia"} {
-		flags = append(flags, "-isystem", installed(t, dir+"/include"))
-	}
-	return flags
+	return []string{"-isystem", installed(t, "nvidia/cuda_runtime/include"), "-isystem", installed(t, "nvidia/cuda_nvrtc/include")}
 }
 
 var building sync.Mutex
@@ -91,7 +86,6 @@ func build(ctx context.Context, compiler cc.Compiler, includes []string, files f
 		{"libnvrtc.so.12", "nvrtc.c"},
 		{"libnvrtc-builtins.so.12.0", "-xc /dev/null"},
 		{"libcuda.so.1", "context.c memory.c streams.c modules.c threads.c"},
-		{"libcublasLt.so.12", "cublas.c libcuda.so.1"},
 	} {
 		flags := []string{"-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", "-shared", "-fPIC", "-Wl,-Bsymbolic,-soname," + library[0], "-o", library[0]}
 		if _, err := compiler.Run(ctx, work, slices.Concat(flags, includes, strings.Fields(library[1]), []string{"-lm"})...); err != nil {

@@ -122,4 +122,6 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
   return *context = &primary, CUDA_SUCCESS;
 }
 
-__attribute__((destructor)) static void check_released(void) { REQUIRE(!retained, "the context was never released"); }
+__attribute__((destructor)) static void check_released(void) {
+  REQUIRE(!retained || !setting("STANDIN_FAIL", 0), "the context was not released after a failure");
+}

@@ -50,10 +50,7 @@ static void *take(size_t bytes, bool pinned) {
   *b = (block){blocks, pages, pages + mapped - aligned, mapped, bytes, pinned};
   blocks = b;
   mprotect(pages, mapped, PROT_READ | PROT_WRITE);
-  /* Filling a library's whole workspace would take most of a test's time. */
-  size_t filled = mapped < (4 << 20) ? mapped : 4 << 20;
-  memset(pages, 0xff, filled);
-  memset(pages + mapped - ALIGNMENT, 0xff, ALIGNMENT);
+  memset(pages, 0xff, mapped);
   if (!pinned) mprotect(pages, mapped, PROT_NONE);
   return b->data;
 }

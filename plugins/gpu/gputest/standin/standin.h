@@ -1,7 +1,7 @@
-/* What the files of the stand-ins for libcuda and cuBLASLt share. They define the functions of NVIDIA's own headers.
+/* What the files of the stand-in for libcuda share. They define the functions of NVIDIA's own header.
 
-   Where the real libraries would return an error or do something undefined because of how they were called, these
-   end the process with the reason. The environment sets the rest:
+   Where the real library would return an error or do something undefined because of how it was called, this one
+   ends the process with the reason. The environment sets the rest:
 
      STANDIN_GPUS   how many GPUs there are (1)
      STANDIN_ARCH   their compute capability (90)
