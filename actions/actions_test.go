@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"modelc.dev/modelc/cache"
 	"modelc.dev/modelc/cache/digest"
@@ -97,7 +96,7 @@ func build(t *testing.T, e *Executor, p *fakePlugin, config sdk.Config) (*Unit, 
 	if err != nil || len(partitions) != 2 || len(units) != 1 {
 		t.Fatalf("got %d partitions and %d units, %v", len(partitions), len(units), err)
 	}
-	return units[0], e.Compile(t.Context(), units, func(string, time.Duration) {})
+	return units[0], e.Compile(t.Context(), units, nil)
 }
 
 func TestWhatMisses(t *testing.T) {

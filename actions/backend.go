@@ -30,10 +30,11 @@ type Backend struct {
 	Name string
 	sdk.Description
 
-	plugin   Plugin
-	config   sdk.Config // with the resolved target
-	identity cache.Key  // of the plugin and its tools
-	tools    digest.Snapshot
+	plugin    Plugin
+	config    sdk.Config // with the resolved target
+	identity  cache.Key  // of the plugin and its tools
+	tools     digest.Snapshot
+	described digest.Digest // of the Description
 }
 
 // Describe asks a plugin about itself, unless it has answered before and its tools are as they were.
@@ -61,7 +62,7 @@ func (e *Executor) Describe(ctx context.Context, name string, plugin Plugin, con
 	if err != nil {
 		return nil, b.blame(err)
 	}
-	b.config.Target, b.tools = b.Target, tools
+	b.config.Target, b.tools, b.described = b.Target, tools, digest.Of(data)
 	var files []cc.File
 	for _, tool := range slices.Sorted(maps.Keys(b.Tools)) {
 		files = append(files, cc.File{Name: tool, Path: b.Tools[tool]})
@@ -72,12 +73,29 @@ func (e *Executor) Describe(ctx context.Context, name string, plugin Plugin, con
 	return b, nil
 }
 
+// compilers returns the lines of a compile's key that identify the programs that do it.
+func (b *Backend) compilers(t *Toolchain) cache.Key {
+	if b.UsesCC {
+		return b.identity.WithKey(t.Compile)
+	}
+	return b.identity
+}
+
+// Setup spells out all that b's compile keys cover besides the IR. The keys hold the configuration only as
+// part of a digest.
+func (b *Backend) Setup(t *Toolchain) cache.Key { return configKey(b.config).WithKey(b.compilers(t)) }
+
+// State returns the lines that all the backend's answers follow from.
+func (b *Backend) State() cache.Key {
+	return b.identity.WithKey(configKey(b.config)).WithDigest("description", b.described)
+}
+
 // accept returns b's reason for refusing each of nodes, or "".
 func (e *Executor) accept(ctx context.Context, b *Backend, nodes []*ir.Func) ([]string, error) {
 	request := fmt.Appendf(nil, "%q", nodes)
 	key := cache.NewKey("accept").WithKey(b.identity).WithKey(configKey(b.config)).WithDigest("nodes", digest.Of(request))
 	var refusals []string
-	if e.lookup(key, func(output []byte) error { return json.Unmarshal(output, &refusals) }) {
+	if e.lookup(key, func(output []byte) error { return json.Unmarshal(output, &refusals) }) == nil {
 		return refusals, nil
 	}
 	refusals, err := b.plugin.Accept(ctx, b.config, nodes)

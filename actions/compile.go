@@ -13,28 +13,52 @@ import (
 	"modelc.dev/modelc/plugins/sdk"
 )
 
-// Compile gives each unit that lacks one its Kernel, and calls done after each, from any goroutine.
-func (e *Executor) Compile(ctx context.Context, units []*Unit, done func(label string, elapsed time.Duration)) error {
+// A Watcher is called, from any goroutine, as a unit starts to compile. The function that it returns is called
+// if the compile succeeds.
+type Watcher func(*Unit) (done func(elapsed time.Duration))
+
+// Compile gives each unit that lacks one its Kernel. Watch may be nil.
+func (e *Executor) Compile(ctx context.Context, units []*Unit, watch Watcher) error {
 	var tasks []task
 	for _, u := range units {
-		if u.Kernel != nil {
-			continue
+		if u.Kernel == nil {
+			tasks = append(tasks, u.task(watch, func(ctx context.Context) error { return e.compile(ctx, u) }))
 		}
-		f := u.job.Func
-		t := task{run: func(ctx context.Context) error {
-			began := time.Now()
-			if err := e.compile(ctx, u); err != nil {
-				return u.Backend.blame(fmt.Errorf("compiling %s, from %v: %w", Label(f), Anchor(f), err))
-			}
-			done(Label(f), time.Since(began))
-			return nil
-		}}
-		for _, n := range f.Nodes {
-			t.cost += nodeCost(n)
-		}
-		tasks = append(tasks, t)
 	}
 	return e.run(ctx, tasks...)
+}
+
+// task returns the task for work that compiles u.
+func (u *Unit) task(watch Watcher, work func(context.Context) error) task {
+	t := task{run: func(ctx context.Context) error {
+		done := func(time.Duration) {}
+		if watch != nil {
+			done = watch(u)
+		}
+		began := time.Now()
+		if err := work(ctx); err != nil {
+			return u.Backend.blame(fmt.Errorf("compiling %v: %w", u, err))
+		}
+		done(time.Since(began))
+		return nil
+	}}
+	for _, n := range u.job.Func.Nodes {
+		t.cost += nodeCost(n)
+	}
+	return t
+}
+
+// nodeCost ranks ops by the code that they need. Only the order of the sums matters.
+func nodeCost(n *ir.Node) int {
+	switch ir.ClassOf(n.Op) {
+	case ir.ClassContraction:
+		return 10 * len(n.Args) // attention, with the most operands, is two products and a softmax
+	case ir.ClassReduction, ir.ClassSerial:
+		return 8
+	case ir.ClassElementwise, ir.ClassMove:
+		return 2
+	}
+	return 1
 }
 
 func (e *Executor) compile(ctx context.Context, u *Unit) error {

@@ -22,12 +22,15 @@ type Executor struct {
 	cache   *cache.Cache
 	slots   *semaphore.Weighted
 	damaged func(reason error)
+
+	mu      sync.Mutex
+	headers digest.Snapshot
 }
 
 // NewExecutor returns an executor that runs up to jobs compiles at once, and tells damaged of each cache entry
 // that it could not use.
 func NewExecutor(c *cache.Cache, jobs int, damaged func(reason error)) *Executor {
-	return &Executor{c, semaphore.NewWeighted(int64(jobs)), damaged}
+	return &Executor{cache: c, slots: semaphore.NewWeighted(int64(jobs)), damaged: damaged, headers: digest.Snapshot{}}
 }
 
 // A task is work that keeps a processor busy for a time that is roughly in proportion to its cost.
@@ -58,8 +61,8 @@ func (e *Executor) run(ctx context.Context, tasks ...task) error {
 	return context.Cause(running)
 }
 
-// lookup reports whether the cache has an output for key that decode takes.
-func (e *Executor) lookup(key cache.Key, decode func(output []byte) error) bool {
+// lookup gives decode the output for key, or returns the reason for a miss.
+func (e *Executor) lookup(key cache.Key, decode func(output []byte) error) error {
 	output, err := e.cache.Get(key)
 	if err == nil {
 		err = decode(output)
@@ -67,7 +70,7 @@ func (e *Executor) lookup(key cache.Key, decode func(output []byte) error) bool 
 	if err != nil && !errors.Is(err, cache.ErrAbsent) {
 		e.damaged(err)
 	}
-	return err == nil
+	return err
 }
 
 // withFiles returns key with a line for the content of each file.

@@ -1,14 +1,14 @@
 package actions
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"modelc.dev/modelc/cache"
 	"modelc.dev/modelc/cache/digest"
 	"modelc.dev/modelc/ir"
+	"modelc.dev/modelc/ir/label"
 	"modelc.dev/modelc/plugins/sdk"
 )
 
@@ -25,16 +25,24 @@ type Unit struct {
 	Symbol  string      // the kernel's name, which carries the whole key
 	Kernel  *sdk.Kernel // nil until it is compiled, unless Cached
 	Cached  bool
+	Damaged bool // the cache had an entry that could not be used
+
+	Node  *ir.Node // that of its first partition
+	Label string
 
 	job   *sdk.Job
 	tools []digest.Snapshot
 }
+
+// String names the unit, and the node of the model that its first partition comes from.
+func (u *Unit) String() string { return fmt.Sprintf("%s, from %v", u.Label, label.Anchor(u.job.Func)) }
 
 // Partitions returns the partitions of a split model, and their units, in order of first use. It looks each
 // unit up in the cache, and calls no plugin.
 func (e *Executor) Partitions(m *ir.Module, backends []*Backend, t *Toolchain) ([]Partition, []*Unit, error) {
 	var partitions []Partition
 	var units []*Unit
+	var keys []cache.Key
 	byKey := map[cache.Key]*Unit{}
 	for _, n := range launches(m) {
 		launch := n.Op.(ir.Launch)
@@ -44,13 +52,20 @@ func (e *Executor) Partitions(m *ir.Module, backends []*Backend, t *Toolchain) (
 			return nil, nil, err
 		}
 		if byKey[u.Key] == nil {
+			u.Node, u.Label = n, label.Launch(n, m.Sizes)
 			byKey[u.Key] = u
-			units = append(units, u)
-			if k := new(sdk.Kernel); e.lookup(u.Key, k.UnmarshalBinary) {
-				u.Kernel, u.Cached = k, true
-			}
+			units, keys = append(units, u), append(keys, u.Key)
 		}
 		partitions = append(partitions, Partition{n, byKey[u.Key]})
+	}
+	e.cache.Prefetch(keys...)
+	for _, u := range units {
+		k := new(sdk.Kernel)
+		if err := e.lookup(u.Key, k.UnmarshalBinary); err == nil {
+			u.Kernel, u.Cached = k, true
+		} else {
+			u.Damaged = !errors.Is(err, cache.ErrAbsent)
+		}
 	}
 	return partitions, units, nil
 }
@@ -61,9 +76,9 @@ func newUnit(b *Backend, f *ir.Func, t *Toolchain) (*Unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.Key = cache.NewKey("compile").WithDigest("unit", digest.Of(unit)).WithKey(b.identity)
+	u.Key = cache.NewKey("compile").WithDigest("unit", digest.Of(unit)).WithKey(b.compilers(t))
 	if b.UsesCC {
-		u.Key, u.job.CC, u.tools = u.Key.WithKey(t.Compile), t.CC, append(u.tools, t.files)
+		u.job.CC, u.tools = t.CC, append(u.tools, t.files)
 	}
 	u.Symbol = "modelc_kernel_" + u.Key.ID().String()
 	u.job.Symbol = u.Symbol
@@ -94,50 +109,4 @@ func launches(m *ir.Module) []*ir.Node {
 		visit(entry.Func)
 	}
 	return nodes
-}
-
-// Ops returns the names of the ops in a partition's function, in order, without its literals.
-func Ops(f *ir.Func) []string {
-	ops := []string{}
-	for _, n := range f.Nodes {
-		if _, literal := n.Op.(ir.Literal); !literal {
-			ops = append(ops, ir.Name(n.Op))
-		}
-	}
-	return ops
-}
-
-// Label returns a line that tells a partition's function from most others: its first ops and its first result.
-func Label(f *ir.Func) string {
-	const shown = 6
-	ops := Ops(f)
-	if len(ops) > shown {
-		ops = append(ops[:shown-1], fmt.Sprintf("(%d more)", len(ops)-shown+1))
-	}
-	return fmt.Sprintf("%s -> %s", cmp.Or(strings.Join(ops, " "), "copy"), f.Results[0].Type)
-}
-
-// Anchor returns the node of the model that most of a partition's work comes from, or nil.
-func Anchor(f *ir.Func) *ir.Origin {
-	var origin *ir.Origin
-	most := 0
-	for _, n := range f.Nodes {
-		if cost := nodeCost(n); n.Origin != nil && cost > most {
-			origin, most = n.Origin, cost
-		}
-	}
-	return origin
-}
-
-// nodeCost ranks ops by the code that they need. Only the order of the sums matters.
-func nodeCost(n *ir.Node) int {
-	switch ir.ClassOf(n.Op) {
-	case ir.ClassContraction:
-		return 10 * len(n.Args) // attention, with the most operands, is two products and a softmax
-	case ir.ClassReduction, ir.ClassSerial:
-		return 8
-	case ir.ClassElementwise, ir.ClassMove:
-		return 2
-	}
-	return 1
 }

@@ -55,6 +55,9 @@ func (e *Executor) Toolchain(ctx context.Context, compiler cc.Compiler, machine 
 // Check returns an error if one of the toolchain's files has changed since its identity was taken.
 func (t *Toolchain) Check() error { return t.files.Check() }
 
+// State returns the lines that all the toolchain's work on this machine follows from, but for the system's headers.
+func (t *Toolchain) State() cache.Key { return t.place.WithKey(t.Link) }
+
 func paths(files []cc.File) []string {
 	list := make([]string, len(files))
 	for i, f := range files {
@@ -87,9 +90,12 @@ func (e *Executor) Object(ctx context.Context, t *Toolchain, s Source) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
+	e.mu.Lock()
+	maps.Copy(e.headers, files)
+	e.mu.Unlock()
 	key := cache.NewKey("object").WithKey(unit).WithDigest("headers", digest.Of(headers))
 	var object []byte
-	if e.lookup(key, func(output []byte) error { object = output; return nil }) {
+	if e.lookup(key, func(output []byte) error { object = output; return nil }) == nil {
 		return object, nil
 	}
 	err = e.run(ctx, task{run: func(ctx context.Context) (err error) {
@@ -100,6 +106,13 @@ func (e *Executor) Object(ctx context.Context, t *Toolchain, s Source) ([]byte, 
 		return nil, err
 	}
 	return object, e.store(key, object, t.files, files)
+}
+
+// Headers returns the system's headers that the objects so far were made from.
+func (e *Executor) Headers() digest.Snapshot {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return maps.Clone(e.headers)
 }
 
 // digestAll returns the digests of small files, end to end.
@@ -118,11 +131,18 @@ func digestAll(paths []string) ([]byte, error) {
 
 // store caches an output, unless a tool has changed since key was made and may have had a part in it.
 func (e *Executor) store(key cache.Key, output []byte, tools ...digest.Snapshot) error {
+	if err := checkTools(tools); err != nil {
+		return err
+	}
+	e.cache.Put(key, output)
+	return nil
+}
+
+func checkTools(tools []digest.Snapshot) error {
 	for _, files := range tools {
 		if err := files.Check(); err != nil {
 			return err
 		}
 	}
-	e.cache.Put(key, output)
 	return nil
 }

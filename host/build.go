@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +13,8 @@ import (
 	"modelc.dev/modelc/actions/link"
 	"modelc.dev/modelc/actions/pack"
 	"modelc.dev/modelc/artifact"
+	"modelc.dev/modelc/cache/digest"
+	"modelc.dev/modelc/host/explain"
 	"modelc.dev/modelc/plan"
 	"modelc.dev/modelc/runtime"
 )
@@ -21,18 +22,23 @@ import (
 // Build compiles a model into the folder o.Output. Unless it succeeds, the artifact that was there stays as it was.
 // The last event that emit gets is a Summary. Emit may be nil.
 func Build(ctx context.Context, o Options, emit func(Event)) error {
-	began := time.Now()
 	s := newSession(o, emit)
 	err := s.run(ctx, s.build)
 	if s.summary.OK = err == nil; err != nil {
 		s.summary.Error = err.Error()
 	}
-	s.summary.Seconds, s.summary.PeakHeapBytes = seconds(began), mappedBytes()
+	s.summary.Seconds, s.summary.PeakHeapBytes = seconds(s.began), mappedBytes()
 	s.send(s.summary)
 	return err
 }
 
 func (s *session) build(ctx context.Context) error {
+	if s.unchanged() {
+		if s.Explain {
+			s.explained(explain.Compare(nil, nil, nil))
+		}
+		return s.review(&split{})
+	}
 	// The runtime is the longest compile and needs nothing from the model, so it starts first.
 	runtimeObject := s.object(ctx, "runtime", actions.Source{Files: runtime.Sources(), Main: runtime.Main, Flags: runtime.Flags()})
 	cut, err := s.split(ctx, nil)
@@ -64,7 +70,11 @@ func (s *session) build(ctx context.Context) error {
 		contents.Launches = append(contents.Launches, launch.Node)
 	}
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.pack(running, p, folder.Weights(), &contents) })
+	var shards digest.Snapshot
+	group.Go(func() (err error) {
+		shards, err = s.pack(running, p, folder.Weights(), &contents)
+		return err
+	})
 	group.Go(func() error {
 		in, err := s.linkInput(name, cut, p, runtimeObject, drivers)
 		if err != nil {
@@ -86,19 +96,21 @@ func (s *session) build(ctx context.Context) error {
 	}
 	s.remember(cut)
 	s.update(func() { s.summary.Library = filepath.Join(s.Output, "lib"+name+".so") })
+	s.leaveReceipt(folder, shards)
 	return nil
 }
 
-func (s *session) pack(ctx context.Context, p *plan.Plan, dir string, contents *artifact.Contents) error {
+// pack adds the weights to contents, and returns the stamps of their shards.
+func (s *session) pack(ctx context.Context, p *plan.Plan, dir string, contents *artifact.Contents) (digest.Snapshot, error) {
 	defer s.phase("pack")()
 	packed, err := pack.Run(ctx, p, pack.Options{Dir: dir, Jobs: s.Jobs, Cache: s.cache})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.update(func() { s.summary.PackedBytes = packed.WrittenBytes })
 	for _, shard := range packed.Index.Shards {
 		contents.Shards = append(contents.Shards, shard.Name)
 	}
 	contents.Index, err = packed.Index.Encode()
-	return err
+	return packed.Files, err
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"modelc.dev/modelc/actions"
 	"modelc.dev/modelc/cache/digest"
@@ -22,6 +23,8 @@ type modelFiles struct {
 	mu     sync.Mutex
 	opened []*os.File
 	stamps digest.Snapshot
+	// unsettled says that a file was read while a write could still have left its stamp as it was.
+	unsettled bool
 }
 
 // load imports the model that o names.
@@ -55,6 +58,7 @@ func (m *modelFiles) open(path string) (importer.File, error) {
 		return nil, err
 	}
 	stamp.Settle()
+	m.unsettled = m.unsettled || !time.Now().After(stamp.Settles())
 	if m.stamps == nil {
 		m.stamps = digest.Snapshot{}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"modelc.dev/modelc/artifact"
+	"modelc.dev/modelc/cache/remote"
 	"modelc.dev/modelc/importer"
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/plugins/sdk"
@@ -39,8 +40,14 @@ type Options struct {
 	BackendOptions map[string]map[string]string // by backend
 	Precision      string
 
+	Explain     bool // say why partitions are not in the cache
+	Verify      bool // compile every partition again, and fail if the result differs
+	MaxCompiles *int // if it is set, a build that needs more compiles fails before the first
+
 	CC   string // as cc.Find takes it
 	Jobs int    // the most compiles or packing threads at once; by default, one for each processor
+
+	Remote remote.Options // of a cache behind the local one, if it has a URL
 }
 
 // Check returns an error if the options contradict themselves.
@@ -64,6 +71,9 @@ func (o Options) Check() error {
 	}
 	if o.Precision != "" && !slices.Contains(Precisions, o.Precision) {
 		return fmt.Errorf("precision %q is not one of %s", o.Precision, strings.Join(Precisions, ", "))
+	}
+	if o.MaxCompiles != nil && *o.MaxCompiles < 0 {
+		return fmt.Errorf("the most compiles cannot be %d", *o.MaxCompiles)
 	}
 	if o.Jobs < 0 {
 		return fmt.Errorf("the number of jobs cannot be %d", o.Jobs)

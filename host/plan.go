@@ -5,43 +5,10 @@ import (
 	"slices"
 
 	"modelc.dev/modelc/actions"
+	"modelc.dev/modelc/host/explain"
 	"modelc.dev/modelc/ir"
+	"modelc.dev/modelc/ir/label"
 )
-
-// A Report says how a model would be built.
-type Report struct {
-	Sizes      []string          `json:"sizes"`   // the names of s0, s1, ... in the shapes
-	Targets    map[string]string `json:"targets"` // of the backends in use
-	Unique     int               `json:"unique"`
-	Cached     int               `json:"cached"` // unique partitions
-	Partitions []Partition       `json:"partitions"`
-}
-
-// A Partition describes one launch of a kernel.
-type Partition struct {
-	Backend  string    `json:"backend"`
-	Key      string    `json:"key"`
-	Cached   bool      `json:"cached"`
-	Ops      []string  `json:"ops"`
-	Inputs   []string  `json:"inputs"` // types, as are Weights and Outputs
-	Weights  []string  `json:"weights"`
-	Outputs  []string  `json:"outputs"`
-	Sources  []Source  `json:"sources"`
-	Refusals []Refusal `json:"refusals,omitempty"`
-}
-
-// A Source is a node in the model's file.
-type Source struct {
-	Name string `json:"name"`
-	Op   string `json:"op"`
-}
-
-// A Refusal says why a backend that was asked earlier did not take one of a partition's ops.
-type Refusal struct {
-	Backend string `json:"backend"`
-	Op      string `json:"op"`
-	Reason  string `json:"reason"`
-}
 
 // Plan does what Build does until it would compile, and writes no artifact. With passes, it emits each Pass.
 func Plan(ctx context.Context, o Options, passes bool, emit func(Event)) (*Report, error) {
@@ -56,57 +23,101 @@ func Plan(ctx context.Context, o Options, passes bool, emit func(Event)) (*Repor
 		if err != nil {
 			return err
 		}
-		report = cut.report()
-		report.Cached = s.summary.Cached
+		report = s.report(cut)
 		return s.files.check()
 	})
 	return report, err
 }
 
-func (cut *split) report() *Report {
-	r := &Report{Sizes: []string{}, Targets: cut.targets(), Unique: len(cut.units), Partitions: []Partition{}}
-	for _, size := range cut.module.Sizes {
-		r.Sizes = append(r.Sizes, size.Name)
+func (s *session) report(cut *split) *Report {
+	r := &Report{
+		Model: s.Model, Targets: cut.targets(), Unique: len(cut.units), Cached: s.summary.Cached,
+		Sizes: []Size{}, Partitions: []Partition{}, Kernels: map[string]Kernel{},
 	}
-	refusals := map[*ir.Origin][]Refusal{}
+	d := describer{sizes: cut.module.Sizes, refusals: map[*ir.Origin][]Refusal{}}
+	for _, size := range cut.module.Sizes {
+		at := size.Max
+		if at >= ir.MaxElements {
+			at = max(size.Min, 1)
+		}
+		d.at, r.Sizes = append(d.at, at), append(r.Sizes, Size{size.Name, at})
+	}
 	for _, refusal := range cut.refusals {
-		refusals[refusal.Origin] = append(refusals[refusal.Origin], Refusal{refusal.Backend, refusal.Op, refusal.Reason})
+		d.refusals[refusal.Origin] = append(d.refusals[refusal.Origin], Refusal{refusal.Backend, refusal.Op, refusal.Reason})
 	}
 	for _, p := range cut.partitions {
-		r.Partitions = append(r.Partitions, describe(p, refusals))
+		r.Partitions = append(r.Partitions, d.partition(p))
+	}
+	connect(r, cut)
+	for _, u := range cut.units {
+		r.Kernels[u.Key.ID().String()] = Kernel{u.Node.Op.(ir.Launch).Func.String(), s.compileTime(u).Seconds()}
+	}
+	if s.Explain {
+		r.Explanation = s.explain(cut)
 	}
 	return r
 }
 
-func describe(p actions.Partition, refusals map[*ir.Origin][]Refusal) Partition {
-	f := p.Node.Op.(ir.Launch).Func
-	d := Partition{
-		Backend: p.Backend.Name, Key: p.Key.ID().String(), Cached: p.Cached, Ops: actions.Ops(f),
-		Inputs: []string{}, Weights: []string{}, Sources: []Source{},
+// A describer describes the partitions of one module.
+type describer struct {
+	sizes    []ir.Size
+	at       []int64 // the value of each size that memory is counted at
+	refusals map[*ir.Origin][]Refusal
+}
+
+func (d describer) partition(p actions.Partition) Partition {
+	launch := p.Node.Op.(ir.Launch)
+	from := origins(p.Node)
+	out := Partition{
+		Backend: p.Backend.Name, Key: p.Key.ID().String(), Cached: p.Cached, Ops: label.Ops(launch.Func),
+		Place: label.Place(label.Anchor(launch.Func)), Inputs: []string{}, Weights: []string{}, Sources: sources(from),
+	}
+	add := func(v *ir.Value, types *[]string, bytes *int64) {
+		*types = append(*types, label.WithSizes(v.Type, d.sizes))
+		*bytes += v.Bytes().Eval(d.at)
 	}
 	for _, arg := range p.Node.Args {
 		if arg.Const {
-			d.Weights = append(d.Weights, arg.String())
+			add(arg, &out.Weights, &out.WeightBytes)
 		} else {
-			d.Inputs = append(d.Inputs, arg.String())
+			add(arg, &out.Inputs, new(int64))
 		}
 	}
 	for _, result := range p.Node.Results {
-		d.Outputs = append(d.Outputs, result.String())
+		add(result, &out.Outputs, &out.OutputBytes)
 	}
-	seen := map[*ir.Origin]bool{}
-	for _, n := range f.Nodes {
-		if n.Origin == nil || seen[n.Origin] {
-			continue
-		}
-		seen[n.Origin] = true
-		d.Sources = append(d.Sources, Source{n.Origin.Name, n.Origin.Op})
-		for _, refusal := range refusals[n.Origin] {
+	if p.Kernel != nil {
+		own := ir.Shape(launch.Sizes).Eval(d.at)
+		out.ScratchBytes, out.ThreadScratchBytes = p.Kernel.Scratch.Eval(own), p.Kernel.ThreadScratch.Eval(own)
+	}
+	for _, origin := range from {
+		for _, refusal := range d.refusals[origin] {
 			// One source node may have become several ops, on several backends.
-			if refusal.Backend != d.Backend && !slices.Contains(d.Refusals, refusal) {
-				d.Refusals = append(d.Refusals, refusal)
+			if refusal.Backend != out.Backend && !slices.Contains(out.Refusals, refusal) {
+				out.Refusals = append(out.Refusals, refusal)
 			}
 		}
 	}
-	return d
+	return out
+}
+
+// origins returns the nodes of the model that a Launch node comes from, each once.
+func origins(launch *ir.Node) []*ir.Origin {
+	var all []*ir.Origin
+	seen := map[*ir.Origin]bool{nil: true}
+	for _, n := range launch.Op.(ir.Launch).Func.Nodes {
+		if !seen[n.Origin] {
+			seen[n.Origin] = true
+			all = append(all, n.Origin)
+		}
+	}
+	return all
+}
+
+func sources(origins []*ir.Origin) []explain.Source {
+	all := make([]explain.Source, len(origins))
+	for i, o := range origins {
+		all[i] = explain.Source{Name: o.Name, Op: o.Op, Module: o.Scope}
+	}
+	return all
 }

@@ -22,6 +22,7 @@ import (
 // A session is the state of one Build or Plan.
 type session struct {
 	Options
+	began     time.Time
 	cache     *cache.Cache
 	executor  *actions.Executor
 	files     modelFiles
@@ -43,7 +44,7 @@ func newSession(o Options, emit func(Event)) *session {
 	if emit == nil {
 		emit = func(Event) {}
 	}
-	return &session{Options: o, cache: cache.Default(), emit: emit, summary: Summary{Backends: map[string]int{}, Phases: map[string]float64{}}}
+	return &session{Options: o, began: time.Now(), cache: cache.Default(), emit: emit, summary: Summary{Backends: map[string]int{}, Phases: map[string]float64{}}}
 }
 
 // run finds the tools, starts to learn what they are, and calls work. Nothing of the session outlives it.

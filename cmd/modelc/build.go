@@ -1,9 +1,13 @@
 package main
 
 import (
+	"errors"
+	"os"
 	"runtime"
+	"strconv"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"modelc.dev/modelc/host"
 	"modelc.dev/modelc/host/display"
@@ -31,6 +35,9 @@ func newBuildCommand() *cobra.Command {
 			}
 			defer runtime.KeepAlive(make([]byte, ballast))
 			show := display.Plain
+			if f, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
+				show = display.Live
+			}
 			if asJSON {
 				show = display.JSON
 			}
@@ -41,7 +48,18 @@ func newBuildCommand() *cobra.Command {
 	cmd.Flags().StringVar(&o.Name, "name", "", "call the library lib`NAME`.so (default the model file's name)")
 	addModelFlags(cmd, &o)
 	cmd.Flags().IntVarP(&o.Jobs, "jobs", "j", 0, "run `N` compiles at once (default one for each processor)")
+	addExplainFlag(cmd, &o)
+	cmd.Flags().BoolVar(&o.Verify, "verify", false, "compile every partition again, and fail if a backend gives other bytes")
+	cmd.Flags().Func("max-compiles", "fail, before compiling, if over `N` unique partitions are not in the cache", func(arg string) error {
+		n, err := strconv.Atoi(arg)
+		if err != nil {
+			return errors.New("it must be a whole number")
+		}
+		o.MaxCompiles = &n
+		return nil
+	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one line of JSON, after a failure too")
+	addRemoteFlags(cmd, &o.Remote)
 	return cmd
 }
 

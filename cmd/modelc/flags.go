@@ -52,6 +52,10 @@ func addBackendFlags(cmd *cobra.Command, o *host.Options) {
 	flags.StringVar(&o.CC, "cc", "", "the C compiler's `COMMAND`, with any flags (default $CC, or cc, gcc or clang)")
 }
 
+func addExplainFlag(cmd *cobra.Command, o *host.Options) {
+	cmd.Flags().BoolVar(&o.Explain, "explain", false, "say why each partition that is not in the cache is not, against the last build")
+}
+
 // assign returns the parser of a flag that reads NAME=VALUE. Index chooses among several "=".
 func assign[T any](values map[string]T, index func(s, separator string) int, parse func(string) (T, error)) func(string) error {
 	return func(arg string) error {

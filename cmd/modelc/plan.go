@@ -7,11 +7,13 @@ import (
 
 	"modelc.dev/modelc/host"
 	"modelc.dev/modelc/host/display"
+	"modelc.dev/modelc/host/page"
 )
 
 func newPlanCommand() *cobra.Command {
 	var o host.Options
 	var asJSON, dumpIR bool
+	var htmlFile string
 	cmd := &cobra.Command{
 		Use:   "plan MODEL",
 		Short: "Show a model's partitions, where each runs and why, and which are cached",
@@ -21,10 +23,13 @@ func newPlanCommand() *cobra.Command {
 			if err := o.Check(); err != nil {
 				return usageError{err}
 			}
+			o.Explain = o.Explain || htmlFile != ""
 			report, err := host.Plan(cmd.Context(), o, dumpIR, display.Plain(cmd.OutOrStdout(), cmd.ErrOrStderr()))
 			switch {
 			case err != nil || dumpIR:
 				return err
+			case htmlFile != "":
+				return page.WriteFile(htmlFile, report)
 			case asJSON:
 				return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
 			}
@@ -32,8 +37,12 @@ func newPlanCommand() *cobra.Command {
 		},
 	}
 	addModelFlags(cmd, &o)
+	addExplainFlag(cmd, &o)
+	cmd.Flags().StringVar(&htmlFile, "html", "", "draw the plan in `FILE`, one page that needs no network")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the plan as JSON")
 	cmd.Flags().BoolVar(&dumpIR, "dump-ir", false, "print the IR after each pass instead")
-	cmd.MarkFlagsMutuallyExclusive("json", "dump-ir")
+	cmd.MarkFlagsMutuallyExclusive("html", "json", "dump-ir")
+	cmd.MarkFlagsMutuallyExclusive("explain", "dump-ir")
+	addRemoteFlags(cmd, &o.Remote)
 	return cmd
 }

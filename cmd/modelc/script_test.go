@@ -29,9 +29,12 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){
 		"modelc":             main,
 		"modelc-backend-cpu": func() { sdk.Serve(cpu.Backend{}) },
+		"modelc-backend-bad": func() { sdk.Serve(badBackend{}) },
 		"modelc-backend-toy": func() { sdk.Serve(toyBackend{}) },
 	})
 }
+
+var update = flag.Bool("update", false, "rewrite the snapshots in testdata/script")
 
 // TestScripts runs testdata/script. Each script starts with an empty cache, and with x.npy, an input for its models.
 func TestScripts(t *testing.T) {
@@ -39,6 +42,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
+		UpdateScripts:       *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("MODELC_CACHE_DIR", filepath.Join(env.WorkDir, "cache"))
 			env.Setenv("CC", compiler)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"fmt"
 
@@ -36,5 +37,9 @@ func (toyBackend) Accept(_ context.Context, _ sdk.Config, nodes []*ir.Func) ([]s
 }
 
 func (toyBackend) Compile(_ context.Context, job *sdk.Job) (*sdk.Kernel, error) {
-	return &sdk.Kernel{Code: []byte(job.Func.Results[0].Shape.Elements().String() + "\x00")}, nil
+	code := job.Func.Results[0].Shape.Elements().String() + "\x00"
+	if job.Config.Options["mood"] == "random" {
+		code += rand.Text()
+	}
+	return &sdk.Kernel{Code: []byte(code)}, nil
 }

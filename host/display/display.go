@@ -18,7 +18,13 @@ func Plain(results, progress io.Writer) func(host.Event) {
 	return func(event host.Event) {
 		switch e := event.(type) {
 		case host.Compiled:
-			fmt.Fprintf(progress, "[%d/%d] compiled %s in %d ms\n", e.Done, e.Total, e.Label, e.Elapsed.Milliseconds())
+			verb := "compiled"
+			if e.Again {
+				verb = "recompiled"
+			}
+			fmt.Fprintf(progress, "[%d/%d] %s %s in %d ms\n", e.Done, e.Total, verb, e.Label, e.Elapsed.Milliseconds())
+		case host.Explained:
+			fmt.Fprint(results, e.Explanation)
 		case host.Warning:
 			warn(progress, e)
 		case host.Pass:
@@ -50,6 +56,9 @@ func warn(w io.Writer, warning host.Warning) { fmt.Fprintln(w, "modelc: warning:
 func summarize(w io.Writer, s host.Summary) {
 	fmt.Fprintf(w, "Built %s in %.2f s: %s, %d unique, %d compiled, %d cached\n",
 		s.Library, s.Seconds, count(s.Partitions, "partition"), s.Unique, s.Compiled, s.Cached)
+	if s.Verified > 0 {
+		fmt.Fprintf(w, "Verified %s: compiling again gave the same bytes\n", count(s.Verified, "unique partition"))
+	}
 	if len(s.Backends) < 2 && s.Fallback == 0 {
 		return
 	}
