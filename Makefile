@@ -8,6 +8,7 @@ GOLANGCI_VERSION := v2.15.0
 
 VENV := .tools/venv
 PYTHON_TOOLS := $(VENV)/requirements.txt
+PEERS := .tools/peers
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .PHONY: build demo test lint lint-go lint-python test-go test-python test-models bench tools requirements clean
@@ -42,7 +43,7 @@ test-python: build $(PYTHON_TOOLS)
 test-models: build $(PYTHON_TOOLS)
 	$(VENV)/bin/pytest --all-models
 
-bench: build $(PYTHON_TOOLS)
+bench: build $(PYTHON_TOOLS) $(PEERS)/requirements.txt
 	$(VENV)/bin/python -m bench.latency
 	$(VENV)/bin/python -m bench.build
 
@@ -57,12 +58,19 @@ $(PYTHON_TOOLS): requirements.txt | $(VENV)/bin/uv
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --requirements $<
 	cp $< $@
 
+$(PEERS)/requirements.txt: bench/requirements.txt | $(VENV)/bin/uv
+	$(VENV)/bin/uv venv --quiet --clear --python $(VENV) $(PEERS)
+	$(VENV)/bin/uv pip install --quiet --python $(PEERS) --requirements $<
+	cp $< $@
+
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 requirements: | $(VENV)/bin/uv
-	$(VENV)/bin/uv pip compile --quiet --python $(VENV) --universal --python-version 3.11 --no-annotate \
-		--custom-compile-command 'make requirements' requirements.in --output-file requirements.txt
+	for list in requirements bench/requirements; do \
+		$(VENV)/bin/uv pip compile --quiet --python $(VENV) --universal --python-version 3.11 --no-annotate \
+			--custom-compile-command 'make requirements' $$list.in --output-file $$list.txt || exit; \
+	done
 
 clean:
 	rm -rf bin out

@@ -1,4 +1,4 @@
-"""Prints the seconds that AOTInductor takes to compile one model. bench.build runs it with an empty cache."""
+"""Prints the seconds that AOTInductor takes to compile one model."""
 
 import argparse
 import importlib
@@ -28,13 +28,16 @@ LAZY_MODULES = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", choices=networks.SOURCES, help="default: one linear layer")
-    name = parser.parse_args().model
+    parser.add_argument("edits", nargs="*", help=f"made in turn, of {', '.join(networks.EDITS)}")
+    args = parser.parse_args()
     warnings.simplefilter("ignore")
     for module in LAZY_MODULES:
         importlib.import_module(module)
     with torch.no_grad(), tempfile.TemporaryDirectory() as out:
-        if name:
-            network = networks.trained(name)
+        if args.model:
+            network = networks.trained(args.model)
+            for edit in args.edits:
+                networks.EDITS[edit](network)
             program = torch.export.export(network, tuple(network.example.values()))
         else:
             program = torch.export.export(torch.nn.Linear(8, 8), (torch.ones(1, 8),))

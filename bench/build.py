@@ -1,24 +1,17 @@
-"""Times cold builds beside PyTorch's AOTInductor, and rebuilds. docs/benchmarks.md gives the method."""
+"""Times cold builds and rebuilds beside other compilers. docs/benchmarks.md gives the method."""
 
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
-from bench import ROOT, report
-from bench.engines import Build, Workspace
-from bench.models import MODELS
+from bench import rebuild, report, scaling
+from bench.engines import Build, Workspace, median
+from bench.models import MODELS, ensure
+from bench.rivals import INDUCTOR, PEERS, Inductor
 
-PARTS = ("cold", "aoti", "rebuild")
-
-
-def median(builds: Iterable[Build]) -> Build:
-    """Returns the build that took the median time."""
-    ordered = sorted(builds, key=lambda build: build.seconds)
-    return ordered[len(ordered) // 2]
+PARTS = ("cold", "rebuild", "scaling")
+RIVALS = (INDUCTOR, *PEERS)
 
 
 def cold_build(name: str, path: Path) -> Build:
@@ -27,55 +20,41 @@ def cold_build(name: str, path: Path) -> Build:
         return Workspace(Path(scratch), MODELS[name].flags).build(path)
 
 
-def aoti_seconds(*model: str) -> float:
-    """Runs bench.aoti in a new process with an empty Inductor cache."""
-    with tempfile.TemporaryDirectory() as cache:
-        os.sync()
-        command = [sys.executable, "-m", "bench.aoti", *model]
-        printed = subprocess.check_output(command, cwd=ROOT, env=os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache})
-        return float(printed.splitlines()[-1])
-
-
-def cold(files: dict[str, Path], repeats: int, aoti: bool) -> None:
-    if aoti:
-        aoti_seconds()  # precompiles PyTorch's C++ headers, which it keeps outside the cache
+def cold(files: dict[str, Path], repeats: int, inductor: Inductor | None) -> None:
     columns = ["Model", "Partitions", "Unique", "Peak heap (MB)", "Peak RSS (MB)", "modelc (s)"]
-    report.table("Cold build", columns + ["AOTInductor (s)", "Ratio"] * aoti)
+    report.table("Cold build", columns + [f"{INDUCTOR} (s)", "Ratio"] * bool(inductor))
     ratios = []
     for name, path in files.items():
         build = median(cold_build(name, path) for _ in range(repeats))
-        heap, rss = round(build.peak_heap_bytes / 1e6), round(build.peak_rss_bytes / 1e6)
+        heap, rss = report.mb(build.peak_heap_bytes), report.mb(build.peak_rss_bytes)
         cells = [name, build.partitions, build.unique, heap, rss, f"{build.seconds:.2f}"]
-        if aoti:
-            theirs = aoti_seconds(name)
+        if inductor:
+            theirs = inductor.cold(name)
             ratios.append(theirs / build.seconds)
             cells += [f"{theirs:.1f}", f"{ratios[-1]:.1f}"]
         report.row(cells)
-    if aoti:
+    if inductor:
         report.row(["Geometric mean", *[""] * len(columns), f"{statistics.geometric_mean(ratios):.1f}"])
-
-
-def rebuild(files: dict[str, Path], repeats: int) -> None:
-    report.table("Rebuild with nothing changed", ["Model", "Compiled", "modelc (ms)"])
-    for name, path in files.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            space = Workspace(Path(scratch), MODELS[name].flags)
-            space.build(path)
-            os.sync()
-            builds = [space.build(path) for _ in range(repeats)]
-            report.row([name, max(build.compiled for build in builds), round(median(builds).seconds * 1e3)])
 
 
 def main() -> None:
     parser = report.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="aoti includes cold")
-    parser.add_argument("--repeats", type=int, default=5, help="of each modelc build")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--against", nargs="*", choices=RIVALS, default=RIVALS, help="with no name, modelc runs alone")
+    parser.add_argument("--limit", type=float, default=60, help="seconds for each compile of IREE's or TVM's")
+    parser.add_argument("--repeats", type=int, default=3, help="of each modelc build")
     args = parser.parse_args()
-    files = report.files(args)
-    if "cold" in args.parts or "aoti" in args.parts:
-        cold(files, args.repeats, "aoti" in args.parts)
-    if "rebuild" in args.parts:
-        rebuild(files, args.repeats)
+    with tempfile.TemporaryDirectory() as caches:
+        compared = INDUCTOR in args.against and {"cold", "rebuild"} & set(args.parts)
+        inductor = Inductor(Path(caches)) if compared else None
+        if "cold" in args.parts:
+            cold(report.files(args), args.repeats, inductor)
+        if "rebuild" in args.parts:
+            files = {name: ensure(name, variant) for name, variant in rebuild.VARIANTS.items() if name in args.models}
+            peers = [peer for peer in PEERS if peer in args.against]
+            rebuild.run(files, args.repeats, rebuild.Comparison(inductor, peers, args.limit))
+    if "scaling" in args.parts:
+        scaling.run(args.repeats)
 
 
 if __name__ == "__main__":

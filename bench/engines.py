@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,9 +26,11 @@ onnxruntime.disable_telemetry_events()
 # Linux starts a child's peak RSS at its parent's, so a small process stands between this one and modelc.
 MEASURE = """
 import resource, subprocess, sys, time
-start = time.perf_counter()
+def bytes_read():  # counts the children that have ended
+    return int(open("/proc/self/io").readline().removeprefix("rchar:"))
+before, start = bytes_read(), time.perf_counter()
 status = subprocess.call(sys.argv[1:])
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024, bytes_read() - before)
 sys.exit(status)
 """
 
@@ -41,9 +43,17 @@ class Build:
     unique: int
     compiled: int
     cached: int
+    packed_bytes: int
     peak_heap_bytes: int
+    read_bytes: int  # by modelc and the processes that it started
     peak_rss_bytes: int  # of modelc or of any one process that it started
     seconds: float  # from the start of the process to its exit
+
+
+def median(builds: Iterable[Build]) -> Build:
+    """Returns the build that took the median time."""
+    ordered = sorted(builds, key=lambda build: build.seconds)
+    return ordered[len(ordered) // 2]
 
 
 @dataclass(frozen=True)
@@ -59,9 +69,10 @@ class Workspace:
 
     def build(self, model: Path) -> Build:
         report, measured = self._modelc("build", model, "-o", self.library.parent, "--name", NAME)
-        fields, (seconds, rss) = json.loads(report), measured.split()
-        counts = {key: fields[key] for key in ("partitions", "unique", "compiled", "cached", "peak_heap_bytes")}
-        return Build(**counts, peak_rss_bytes=int(rss), seconds=float(seconds))
+        fields, (seconds, rss, read) = json.loads(report), measured.split()
+        keys = ("partitions", "unique", "compiled", "cached", "packed_bytes", "peak_heap_bytes")
+        counts = {key: fields[key] for key in keys}
+        return Build(**counts, read_bytes=int(read), peak_rss_bytes=int(rss), seconds=float(seconds))
 
     def partition_ops(self, model: Path) -> list[list[str]]:
         """Returns the ops of each partition of model."""

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import itertools
 import logging
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ import torch
 import torchvision
 import transformers
 
+from bench.edits import GROWTH
 from bench.models import MODELS
 
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -117,6 +120,22 @@ def perturb(network: torch.nn.Module, seed: int) -> None:
 def swap_activation(network: Network) -> None:
     """Replaces one layer's activation with SiLU, which none of the models uses."""
     network.model.set_submodule(network.source.activation, torch.nn.SiLU(), strict=True)
+
+
+def scale_tensor(network: Network) -> None:
+    """Changes the matrix or filter that is used last before that activation."""
+    before = itertools.takewhile(lambda layer: layer[0] != network.source.activation, network.model.named_modules())
+    layer = [layer for _, layer in before if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d)][-1]
+    with torch.no_grad():
+        layer.weight.mul_(GROWTH)
+
+
+# What bench.edits does to an ONNX file, by the same names.
+EDITS: dict[str, Callable[[Network], None]] = {
+    "tensor": scale_tensor,
+    "layer": swap_activation,
+    "checkpoint": lambda network: perturb(network, seed=2),
+}
 
 
 def export(network: Network, path: Path, variant: str) -> None:

@@ -41,3 +41,7 @@ def table(title: str, columns: list[str]) -> None:
 
 def row(cells: Iterable[object]) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def mb(size: int) -> str:
+    return f"{size / 1e6:.{int(0 < size < 1e7)}f}"

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
 from support import assert_matches_reference, needs_hub
 
-from bench import networks
-from bench.engines import Workspace
-from bench.models import MODELS
+from bench import edits, networks, rebuild
+from bench.engines import Workspace, check, reference
+from bench.models import MODELS, ensure
 
 # Each exporter meets each data placement.
 VARIANTS = {
@@ -57,3 +58,16 @@ def test_edits(name: str, variant: str, size: str, tmp_path: Path) -> None:
 
     networks.swap_activation(trained)
     assert 1 <= compiled_after_export(trained) <= 3, "after swapping one activation"
+
+
+@pytest.mark.all_models
+@pytest.mark.parametrize("name", rebuild.VARIANTS)
+def test_benchmark_gives_every_compiler_the_same_edits(name: str, tmp_path: Path) -> None:
+    with needs_hub():
+        network, model = networks.trained(name), onnx.load(ensure(name, rebuild.VARIANTS[name]))
+    for edit in ("tensor", "layer"):
+        networks.EDITS[edit](network)
+        edits.EDITS[edit](model, name)
+    onnx.save(model, tmp_path / "model.onnx")
+    (got,) = reference(tmp_path / "model.onnx", 2)({k: v.numpy() for k, v in network.example.items()}).values()
+    check({"output": network(*network.example.values()).detach().numpy()}, {"output": got})
