@@ -107,14 +107,16 @@ func TestSecondMachineCompilesNothing(t *testing.T) {
 	t.Parallel()
 	first := newMachine(t)
 	cold := first.build(1, "--remote-cache", "grpc://ci:"+secret+"@"+reserve(t), "--remote-upload")
-	if cold.Compiled == 0 || cold.Compiled != cold.Unique || len(first.work()) <= cold.Compiled {
+	if cold.Compiled < 2 || cold.Compiled != cold.Unique || len(first.work()) <= cold.Compiled {
 		t.Fatalf("the cold build gave %+v and ran %q", cold, first.work())
 	}
 	want := first.digests("out")
 
 	for name, start := range map[string]func(*testing.T) server{
 		"https": func(t *testing.T) server { return startNginx(t) },
-		"grpcs": func(t *testing.T) server { return startREAPI(t, nil) },
+		"grpcs": func(t *testing.T) server {
+			return startREAPI(t, func(s *reapi) { s.capabilities.MaxBatchTotalSizeBytes = 0 })
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			first.t = t
@@ -135,6 +137,9 @@ func TestSecondMachineCompilesNothing(t *testing.T) {
 			second := newMachine(t, "MODELC_REMOTE_CACHE="+o.URL, "MODELC_REMOTE_HEADERS="+o.Headers[0], "MODELC_OTHER=passed")
 			if got := second.build(0, flagsFor(o)...); got.Compiled != 0 || got.Remote.Fetched != sent.Remote.Uploaded || len(second.work()) > 0 {
 				t.Errorf("the second machine gave %+v after %+v, and ran %q", got, sent, second.work())
+			}
+			if s, ok := s.(*reapi); ok && s.takeCalls()["BatchReadBlobs"] > 1+sent.Remote.Uploaded-cold.Unique {
+				t.Error("the partitions were not fetched together")
 			}
 			if diff := cmp.Diff(want, second.digests("out")); diff != "" {
 				t.Error(diff)

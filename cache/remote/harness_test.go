@@ -125,11 +125,12 @@ func finish(t *testing.T, c *Client, warning string) Stats {
 	stats, err := c.Close()
 	if warning == "" {
 		must(t, err)
-	} else if err == nil || !strings.Contains(err.Error(), warning) {
-		t.Fatalf("got the warning %v, want %q", err, warning)
-	} else {
-		noSecret(t, "the warning", err.Error())
+		return stats
 	}
+	if err == nil || !strings.Contains(err.Error(), warning) {
+		t.Fatalf("got the warning %v, want %q", err, warning)
+	}
+	noSecret(t, "the warning", err.Error())
 	return stats
 }
 

@@ -20,11 +20,10 @@ import (
 )
 
 const (
-	// parallelism is the most requests that one batch has in flight. It takes the 20 to 30 distinct partitions of
-	// a typical model in one round trip, and is under the 100 streams that an HTTP/2 server should allow.
+	// parallelism is the most requests that one batch has in flight. It takes a few dozen distinct partitions (BERT-base
+	// has 9) in one round trip, and is under the 100 streams that an HTTP/2 server should allow.
 	parallelism = 32
-	// maxBytes is the most that a client fetches in all. It is over a hundred times a typical model's entries,
-	// which hold no weights.
+	// maxBytes is the most that a client fetches in all. Entries hold no weights: BERT-base's come to under 1 MB.
 	maxBytes = 256 << 20
 )
 
@@ -108,8 +107,7 @@ func (c *Client) Close() (Stats, error) {
 	c.giveUp(nil)
 	c.server.close()
 	switch {
-	case c.parent.Err() != nil:
-		return c.stats, nil
+	case c.parent.Err() != nil: // The user stopped the build, and the server is not to blame.
 	case fatal != nil:
 		return c.stats, fmt.Errorf("gave up on the %s: %w", c.name, fatal)
 	case c.uploadErr != nil:
