@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,10 +30,11 @@ func newBackendsCommand() *cobra.Command {
 		},
 	}
 	cmd.AddCommand(newBackendsTestCommand(), &cobra.Command{
-		Use:    "worker",
+		Use:    "worker SOCKET",
+		Args:   cobra.ExactArgs(1),
 		Short:  "Run cases for the conformance kit that started this process",
 		Hidden: true,
-		RunE:   func(*cobra.Command, []string) error { return plugintest.Work() },
+		RunE:   func(_ *cobra.Command, args []string) error { return plugintest.Work(args[0]) },
 	})
 	return cmd
 }
@@ -41,6 +43,7 @@ func newBackendsTestCommand() *cobra.Command {
 	var o host.Options
 	var kit plugintest.Options
 	var tally display.Tally
+	var wrapper string
 	cmd := &cobra.Command{
 		Use:     "test NAME",
 		Short:   "Check that a backend computes what the reference evaluator does",
@@ -61,7 +64,8 @@ func newBackendsTestCommand() *cobra.Command {
 				return err
 			}
 			began := time.Now()
-			kit.Worker, tally.Out, tally.Seed = []string{self, "backends", "worker"}, cmd.OutOrStdout(), kit.Seed
+			kit.Worker = append(strings.Fields(wrapper), self, "backends", "worker")
+			tally.Out, tally.Seed = cmd.OutOrStdout(), kit.Seed
 			if err := host.Conform(cmd.Context(), o, kit, tally.Add); err != nil {
 				return err
 			}
@@ -83,6 +87,7 @@ func newBackendsTestCommand() *cobra.Command {
 		kit.Match, err = regexp.Compile(pattern)
 		return err
 	})
+	flags.StringVar(&wrapper, "exec", "", "run the compiled code under `COMMAND`, such as a sanitizer or an emulator")
 	flags.DurationVar(&kit.Timeout, "timeout", time.Minute, "fail a case whose run takes longer than `TIME`")
 	flags.IntVarP(&o.Jobs, "jobs", "j", 0, "run `N` compiles at once (default one for each processor)")
 	flags.BoolVarP(&tally.Verbose, "verbose", "v", false, "name every case, not only those that fail")

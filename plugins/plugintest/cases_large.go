@@ -54,9 +54,11 @@ func largeCases() []testCase {
 	add("attention/masked", attention(n(2), 2, n(130), n(130), 32, true))
 	add("attention/one_query", attention(n(2), 4, n(1), n(1031), 128, true))
 	add("attention/symbolic", attention(s0, 2, s1, s1, 64, true), []int64{2, 129}, []int64{3, 1}, []int64{1, 0}, []int64{1, 300})
+	add("attention/spelled_out", spelledOut)
 
 	add("rows/layer_norm", over(ir.Fixed(515, 768), (*draft).norm))
 	add("rows/long_layer_norm", over(ir.Fixed(3, 12289), (*draft).norm))
+	add("rows/rms_norm", over(ir.Fixed(131, 2048), (*draft).rmsNorm))
 	add("rows/softmax", over(ir.Fixed(5, 30522), func(d *draft, x *ir.Value) *ir.Value {
 		return d.Apply(ir.Mul, d.Apply(ir.Softmax{Axis: 1}, x), d.Like(x, 8192)) // so that errors show
 	}))
@@ -128,6 +130,17 @@ func attention(batch ir.Dim, heads int64, queries, keys ir.Dim, width int64, mas
 		}
 		return d.Func(d.attend(q, k, v, bias, keep))
 	}
+}
+
+// spelledOut is attention as exporters write it, with the heads in the batch axis and a bias selected from weights.
+func spelledOut(d *draft) *ir.Func {
+	const batch, heads, tokens, width = 2, 3, 70, 64
+	operand := func() *ir.Value { return d.input(ir.F32, ir.Fixed(batch*heads, tokens, width)...) }
+	logits := d.Apply(ir.MatMul{}, operand(), d.SwapLast(operand()))
+	scores := d.Apply(ir.Mul, d.Reshape(logits, ir.Fixed(batch, heads, tokens, tokens)...), d.Like(logits, 1.0/16))
+	scores = d.Reshape(d.Apply(ir.Add, scores, d.input(ir.F32, ir.Fixed(batch, 1, 1, tokens)...)), logits.Shape...)
+	bias := d.Apply(ir.Select, d.input(ir.Bool, ir.Fixed(1, tokens, tokens)...), d.weight(ir.F32), d.weight(ir.F32))
+	return d.Func(d.Apply(ir.MatMul{}, d.Apply(ir.Softmax{Axis: 2}, d.Apply(ir.Add, scores, bias)), operand()))
 }
 
 func encoder(batch, tokens ir.Dim, width, heads int64) func(*draft) *ir.Func {

@@ -25,6 +25,11 @@ func (d *draft) norm(x *ir.Value) *ir.Value {
 	return d.Apply(ir.LayerNorm{Axis: x.Rank() - 1}, x, d.weight(x.DType, n), d.weight(x.DType, n), d.Like(x, 1e-5))
 }
 
+func (d *draft) rmsNorm(x *ir.Value) *ir.Value {
+	root := d.Apply(ir.Sqrt, d.Apply(ir.Add, d.Mean(d.Apply(ir.Mul, x, x), x.Rank()-1), d.Like(x, 1e-5)))
+	return d.Apply(ir.Mul, d.Apply(ir.Div, x, root), d.weight(x.DType, channels(x)))
+}
+
 // conv has a square window, and pads by half of it.
 func (d *draft) conv(x *ir.Value, size, stride, groups, out int64) *ir.Value {
 	filter := d.weight(x.DType, size, size, channels(x)/groups, out)

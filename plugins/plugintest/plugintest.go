@@ -41,7 +41,7 @@ type Options struct {
 	Random  int            // how many random functions follow the fixed cases
 	Match   *regexp.Regexp // of the names to take; nil takes all
 	Timeout time.Duration  // for loading an artifact, and for each run
-	Worker  []string       // the command line of a program that calls Work
+	Worker  []string       // the command line of a program that calls Work with one more argument
 }
 
 // A Result is the verdict on one case.
@@ -102,10 +102,10 @@ func (k *kit) batch(ctx context.Context, cases []testCase) {
 	var group errgroup.Group
 	group.SetLimit(k.Jobs)
 	for i, c := range cases {
+		if ctx.Err() != nil {
+			break
+		}
 		group.Go(func() error {
-			if ctx.Err() != nil {
-				return nil
-			}
 			t := c.instantiate(k.Seed)
 			if err := k.prepare(ctx, t); err != nil {
 				k.report(t.result(err))
@@ -129,7 +129,7 @@ func (k *kit) prepare(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	if err := k.Executor.Compile(ctx, units, func(string, time.Duration) {}); err != nil {
+	if err := k.Executor.Compile(ctx, units, nil); err != nil {
 		return err
 	}
 	if t.twice {
@@ -150,7 +150,8 @@ func (k *kit) units(ctx context.Context, t *trial) ([]*actions.Unit, error) {
 	return units, err
 }
 
-// runAll reports on each of trials, unless their artifact cannot be built or loaded.
+// runAll reports on each of trials, unless their artifact cannot be built or loaded. A worker that fails as it
+// exits is an error too.
 func (k *kit) runAll(ctx context.Context, trials []*trial) error {
 	dir, err := os.MkdirTemp("", "modelc-kit-")
 	if err != nil {
@@ -162,7 +163,6 @@ func (k *kit) runAll(ctx context.Context, trials []*trial) error {
 		return err
 	}
 	var w *worker
-	defer func() { w.stop() }()
 	for entry, t := range trials {
 		if !w.alive() {
 			if w, err = startWorker(ctx, k.Worker, built, k.Timeout); err != nil {
@@ -170,6 +170,9 @@ func (k *kit) runAll(ctx context.Context, trials []*trial) error {
 			}
 		}
 		k.report(t.result(t.check(k.Precision, func(args []ir.Tensor) (answer, error) { return w.run(entry, args) })))
+	}
+	if w.alive() {
+		return w.stop()
 	}
 	return nil
 }

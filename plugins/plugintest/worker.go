@@ -7,18 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"net"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/runtime/loader"
 )
-
-// A worker reads an Artifact and then requests from its standard input, and answers each on this descriptor,
-// because a kernel or a driver may print.
-const answersDescriptor = 3
 
 type request struct {
 	Entry int
@@ -35,9 +34,15 @@ type answer struct {
 // and may replay what it recorded.
 const calls = 3
 
-// Work serves the kit that started this process, until that closes its input.
-func Work() error {
-	requests, answers := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.NewFile(answersDescriptor, "answers"))
+// Work serves the kit that listens at the given socket: it reads an Artifact and then requests, and answers each.
+// Unlike a pipe, a socket is reached through any tool that wraps the process, and whatever that prints.
+func Work(socket string) error {
+	conn, err := net.Dial("unix", socket)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	requests, answers := gob.NewDecoder(conn), gob.NewEncoder(conn)
 	var built Artifact
 	if err := requests.Decode(&built); err != nil {
 		return err
@@ -95,34 +100,42 @@ func failure(err error) answer {
 
 // A worker is a process that has loaded one artifact. A nil one is not alive.
 type worker struct {
-	process  *exec.Cmd
 	timeout  time.Duration
-	input    io.Closer
-	output   *os.File
+	kill     context.CancelFunc
+	conn     net.Conn // nil once the worker is stopped
 	requests *gob.Encoder
 	answers  *gob.Decoder
+	exited   chan struct{} // closed once status and printed are final
+	status   error
 	printed  bytes.Buffer
 }
 
 func startWorker(ctx context.Context, command []string, built Artifact, timeout time.Duration) (*worker, error) {
-	output, theirs, err := os.Pipe()
+	socket := filepath.Join(filepath.Dir(built.Library), "socket")
+	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return nil, err
 	}
-	w := &worker{process: exec.CommandContext(ctx, command[0], command[1:]...), timeout: timeout, output: output}
-	w.process.ExtraFiles, w.process.Stdout, w.process.Stderr = []*os.File{theirs}, &w.printed, &w.printed
-	input, err := w.process.StdinPipe()
-	if err == nil {
-		err = w.process.Start()
+	life, kill := context.WithCancel(ctx)
+	w := &worker{timeout: timeout, kill: kill, exited: make(chan struct{})}
+	process := exec.CommandContext(life, command[0], slices.Concat(command[1:], []string{socket})...)
+	process.Stdout, process.Stderr = &w.printed, &w.printed
+	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that a wrapper's child is killed with it
+	process.Cancel = func() error { return syscall.Kill(-process.Process.Pid, syscall.SIGKILL) }
+	go func() {
+		w.status = process.Run()
+		_ = listener.Close() // which ends a wait for a process that never connected
+		close(w.exited)
+	}()
+	watchdog := time.AfterFunc(timeout, kill)
+	w.conn, err = listener.Accept()
+	if watchdog.Stop(); err != nil {
+		return nil, errors.Join(errors.New("no worker connected"), w.stop())
 	}
-	if err = errors.Join(err, theirs.Close()); err != nil {
-		return nil, errors.Join(err, output.Close())
-	}
-	w.input, w.requests, w.answers = input, gob.NewEncoder(input), gob.NewDecoder(output)
+	w.requests, w.answers = gob.NewEncoder(w.conn), gob.NewDecoder(w.conn)
 	a, err := w.ask(built)
 	if err == nil && a.Failure != "" {
-		w.stop()
-		err = errors.New(a.Failure)
+		err = errors.Join(errors.New(a.Failure), w.stop())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("loading it: %w", err)
@@ -130,44 +143,46 @@ func startWorker(ctx context.Context, command []string, built Artifact, timeout 
 	return w, nil
 }
 
-func (w *worker) alive() bool { return w != nil && w.process.ProcessState == nil }
+func (w *worker) alive() bool { return w != nil && w.conn != nil }
 
 // run returns an error if the process died. It ends one whose device failed, as that may spoil all later runs.
 func (w *worker) run(entry int, args []ir.Tensor) (answer, error) {
 	a, err := w.ask(request{entry, args})
 	if a.Status == loader.DeviceFailed {
-		w.stop()
+		err = errors.Join(errors.New(a.Failure), w.stop())
 	}
 	return a, err
 }
 
 func (w *worker) ask(question any) (a answer, err error) {
-	watchdog := w.watch()
+	watchdog := time.AfterFunc(w.timeout, w.kill)
 	if err = w.requests.Encode(question); err == nil {
 		err = w.answers.Decode(&a)
 	}
 	if !watchdog.Stop() {
-		w.stop()
+		_ = w.stop() // it was killed
 		return answer{}, fmt.Errorf("there was no answer within %v", w.timeout)
 	}
 	if err != nil {
-		w.stop()
-		const shown = 8 // lines; a Go process that faults goes on to list every goroutine
-		lines := strings.SplitN(w.printed.String(), "\n", shown+1)
-		return answer{}, fmt.Errorf("the process died (%v):\n%s", w.process.ProcessState, strings.Join(lines[:min(len(lines), shown)], "\n"))
+		return answer{}, errors.Join(errors.New("the process died"), w.stop())
 	}
 	return a, nil
 }
 
-// watch kills the process unless the timer is stopped in time.
-func (w *worker) watch() *time.Timer {
-	return time.AfterFunc(w.timeout, func() { _ = w.process.Process.Kill() })
-}
+// shownLines is enough for a sanitizer's first reports. A Go process that faults goes on to list every goroutine.
+const shownLines = 24
 
-// stop lets the process end in order, so that a sanitizer can make its report.
-func (w *worker) stop() {
-	if w.alive() {
-		defer w.watch().Stop()
-		_, _, _ = w.input.Close(), w.process.Wait(), w.output.Close()
+// stop lets the process end in order. If it fails, as a sanitizer does that found a fault, the error has its output.
+func (w *worker) stop() error {
+	if w.conn != nil {
+		_ = w.conn.Close()
+		w.conn = nil
 	}
+	defer w.kill()
+	defer time.AfterFunc(w.timeout, w.kill).Stop()
+	if <-w.exited; w.status == nil {
+		return nil
+	}
+	lines := strings.SplitN(w.printed.String(), "\n", shownLines+1)
+	return fmt.Errorf("%w\n%s", w.status, strings.Join(lines[:min(len(lines), shownLines)], "\n"))
 }
