@@ -115,7 +115,7 @@ func (c *Client) Close() (Stats, error) {
 	case c.skipped != nil:
 		return c.stats, fmt.Errorf("passed over part of the %s: %w", c.name, c.skipped)
 	}
-	return c.stats, nil
+	return c.stats, nil //nolint:nilerr // an interruption is no warning
 }
 
 // lookUp returns the output that the server lists for each action, or nil. A damaged entry is as good as none.
