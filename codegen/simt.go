@@ -23,6 +23,7 @@ func (w *Writer) declareStructs() {
 		fmt.Fprintf(&w.out, "struct alignas(16) %s { %s v[%d]; %s %[2]s &operator[](i32 l) { return v[l]; } };\n", t[0], t[1], w.Lanes, w.Member)
 	}
 	fmt.Fprintf(&w.out, "struct alignas(%d) vh { u32 v[%d]; };\n", 2*w.Lanes, w.Lanes/2)
+	fmt.Fprintf(&w.out, "struct alignas(%d) vb { u32 v[%d]; };\n", w.Lanes, w.Lanes/4)
 }
 
 // Lanewise declares a vector of type d, which is F32 or Bool, from the scalar expression for each lane.
@@ -69,17 +70,20 @@ func (w *Writer) round(e Expr, d ir.DType) Expr {
 }
 
 // wide reports whether one access can move the vector at offset.
-func (w *Writer) wide(d ir.DType, offset ir.Dim) bool {
-	return (d == ir.F32 || IsHalf(d)) && w.lanes.count == "" && w.consecutive(offset) && w.firstLane(offset).Mod(ir.Int(w.Lanes)).Is(0)
+func (w *Writer) wide(offset ir.Dim) bool {
+	return w.lanes.count == "" && w.consecutive(offset) && w.firstLane(offset).Mod(ir.Int(w.Lanes)).Is(0)
 }
 
 func (w *Writer) loadStruct(b *Buffer, offset ir.Dim) Expr {
 	d, first := b.Type.DType, w.Dim(w.firstLane(offset))
 	switch {
-	case !w.wide(d, offset):
+	case !w.wide(offset):
 		return w.byLane(d, func() Expr { return w.load(b, offset) })
 	case d == ir.F32:
 		return w.Temp("vf", "*(const vf *)(%s + %s)", b.Name, first)
+	case d == ir.Bool:
+		bytes := w.Temp("vb", "*(const vb *)(%s + %s)", b.Name, first)
+		return w.Lanewise(d, func(l int64) string { return fmt.Sprintf("(%s.v[%d] & %#xu) != 0", bytes, l/4, 0xff<<(l%4*8)) })
 	}
 	halves := w.Temp("vh", "*(const vh *)(%s + %s)", b.Name, first)
 	return w.Lanewise(ir.F32, func(l int64) string { return fmt.Sprintf("widen_%s(%s.v[%d] >> %d)", d, halves, l/2, l%2*16) })
@@ -118,7 +122,8 @@ func All(conditions ...string) string {
 
 func (w *Writer) storeGuarded(b *Buffer, v *ir.Value, x Index) {
 	d, offset := v.DType, x.Offset(v.Shape)
-	if w.varies(x...) && !w.wide(d, offset) {
+	wideStore := d == ir.F32 || IsHalf(d)
+	if w.varies(x...) && !(wideStore && w.wide(offset)) {
 		w.eachLane(func() { w.storeGuarded(b, v, x) })
 		return
 	}

@@ -14,6 +14,7 @@ type tile struct {
 	depth         int64 // of one step
 	stages        int64 // how many steps' operands shared memory holds
 	lag           int64 // how many steps' products may still be running on Hopper when the next starts
+	copiers       int64 // how many more warps do nothing but copy; with none, all warps copy
 	split         int64 // how many blocks share the depth
 }
 
@@ -39,8 +40,11 @@ func (g target) sharedBytes(t tile) int64 {
 
 // resident returns how many blocks should fit in a processor at once.
 func (g target) resident(t tile) int64 {
-	registers := t.rows*t.columns/t.threads() + 64
-	return max(min(65536/(registers*t.threads()), (g.shared+1024)/(g.sharedBytes(t)+1024)), 1)
+	registers := t.rows*t.columns/t.threads() + 48
+	if !g.tensorCores() {
+		registers = t.rows*t.columns/t.threads()*3/2 + 64
+	}
+	return max(min(65536/(registers*(t.threads()+t.copiers*warp)), (g.shared+1024)/(g.sharedBytes(t)+1024)), 1)
 }
 
 // A problem is the size of a product, or a guess at it.
@@ -66,7 +70,7 @@ func (g target) shapes() (tiles []tile) {
 func (g target) chooseTile(p problem) (best tile) {
 	if text := g.tuning["tile"]; text != "" {
 		t := &best
-		fmt.Sscanf(text, "%d-%d-%d-%d-%d-%d-%d-%d", &t.rows, &t.columns, &t.down, &t.across, &t.depth, &t.stages, &t.lag, &t.split)
+		fmt.Sscanf(text, "%d-%d-%d-%d-%d-%d-%d-%d-%d", &t.rows, &t.columns, &t.down, &t.across, &t.depth, &t.stages, &t.lag, &t.split, &t.copiers)
 		best.stages = max(min(best.stages, codegen.CeilDiv(p.depth, best.depth*best.split)), 1)
 		if best.stages < codegen.CeilDiv(p.depth, best.depth*best.split) && best.stages-best.lag < 2 {
 			panic("bad tile")

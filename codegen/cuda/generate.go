@@ -118,8 +118,29 @@ func (g *generator) launch(s *codegen.Stage, kind string, r grid, body func(bloc
 				g.Linef("%s *const %s = (%[1]s *)(scratch + %[3]s);", codegen.CType(b.Type.DType), b.Name, g.Dim(b.Offset))
 			}
 		}
+		if len(g.steps) == 1 || kind == "product" {
+			g.prefetch(r)
+		}
 		body(g.Digits(g.Let("blockIdx.x", r.blocks.Elements()), r.blocks), g.Let("threadIdx.x", ir.Int(r.threads)))
 	})
+}
+
+// prefetch starts to bring weights into the second-level cache while the kernel before still runs. It leaves out those
+// that are more than a few lines for each thread, such as the table of an embedding.
+func (g *generator) prefetch(r grid) {
+	const line = 128
+	linesEach := int64(4)
+	fmt.Sscan(g.tuning["prefetch"], &linesEach)
+	threads := min(codegen.Estimate(r.blocks.Elements()), processors) * r.threads
+	me := g.Temp("u64", "(u64)blockIdx.x * %d + threadIdx.x", r.threads)
+	for _, b := range g.Buffers {
+		bytes, fixed := b.Type.Bytes().Const()
+		if lines := codegen.CeilDiv(bytes, line); g.isWeight(b) && fixed && (lines <= linesEach*threads || linesEach < 0 && lines < threads/8) {
+			for first := int64(0); first < lines; first += threads {
+				g.Linef("if (%s < %d) prefetch((const char *)%s + (%[1]s + %[4]d) * %d);", me, min(lines-first, threads), b.Name, first, line)
+			}
+		}
+	}
 }
 
 func (g *generator) isWeight(b *codegen.Buffer) bool {

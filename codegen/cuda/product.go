@@ -49,7 +49,7 @@ func (g *generator) tiled(s *codegen.Stage, p codegen.Product, t tile, enabled, 
 	if codegen.Estimate(rows) < codegen.Estimate(p.Columns) {
 		order = []int{1, 0}
 	}
-	r := grid{slices.Concat(ir.Fixed(t.split), p.Batch, ir.Permute(tiles, order)), t.threads(), g.sharedBytes(t), g.resident(t), &enabled}
+	r := grid{slices.Concat(ir.Fixed(t.split), p.Batch, ir.Permute(tiles, order)), t.threads() + t.copiers*warp, g.sharedBytes(t), g.resident(t), &enabled}
 	g.launch(s, "product", r, func(block codegen.Index, thread ir.Dim) {
 		split, batch, corner := block[0], block[1:len(block)-2], ir.Permute(block[len(block)-2:], order)
 		m := multiplication{generator: g, tile: t, thread: thread, row: corner[0].Times(t.rows), column: corner[1].Times(t.columns)}
@@ -120,14 +120,35 @@ func (m multiplication) copies(n *ir.Node, p codegen.Product, batch codegen.Inde
 // run prints the loop for one part of a split, and returns the thread's sums.
 func (m multiplication) run(n *ir.Node, p codegen.Product, batch codegen.Index, split ir.Dim) patch {
 	steps := p.Depth.Elements().CeilDiv(ir.Int(m.depth * m.split))
-	left, right := m.layouts(m.tile)
-	stage := func(slot string) string {
-		return fmt.Sprintf("shared_memory() + %s * %d", slot, left.bytes()+right.bytes())
+	if m.copiers == 0 {
+		arrive, fetch := m.startCopies(n, p, batch, split, steps, m.threads())
+		return m.sum(steps, arrive, fetch)
 	}
+	m.If(fmt.Sprintf("threadIdx.x >= %d", m.threads()), func() {
+		copier := m
+		copier.thread = m.Let(fmt.Sprintf("threadIdx.x - %d", m.threads()), ir.Int(m.copiers*warp))
+		arrive, fetch := copier.startCopies(n, p, batch, split, steps, m.copiers*warp)
+		m.loop(steps, func() { arrive(); fetch() })
+		m.Linef("return;")
+	})
+	m.await()
+	m.thread = m.Let("threadIdx.x", ir.Int(m.threads()))
+	return m.sum(steps, func() { m.Linef("__syncthreads();") }, func() {})
+}
+
+// stageAt returns the address of a stage.
+func (m multiplication) stageAt(slot string) string {
+	return fmt.Sprintf("shared_memory() + %s * %d", slot, m.sharedBytes(m.tile)/m.stages)
+}
+
+// startCopies prints the copies for the first steps. It returns what prints, inside the loop, the wait for a step's
+// operands and the start of the next copy.
+func (m multiplication) startCopies(n *ir.Node, p codegen.Product, batch codegen.Index, split, steps ir.Dim, threads int64) (arrive, fetch func()) {
+	left, _ := m.layouts(m.tile)
 	for i, name := range []string{"left", "right"} {
 		m.Block(fmt.Sprintf("auto fetch_%s = [&](i64 step, char *to)", name), func() {
 			a, b := m.copies(n, p, batch, split.Mul(steps).Add(m.Let("step", steps)).Times(m.depth))
-			m.copyTile([]tileCopy{a, b}[i], fmt.Sprintf("to + %d", int64(i)*left.bytes()), m.thread, m.threads())
+			m.copyTile([]tileCopy{a, b}[i], fmt.Sprintf("to + %d", int64(i)*left.bytes()), m.thread, threads)
 		})
 		m.Linef(";")
 	}
@@ -137,7 +158,7 @@ func (m multiplication) run(n *ir.Node, p codegen.Product, batch codegen.Index, 
 		ahead = m.stages
 	}
 	// Weights do not depend on the kernel before, so their first pieces are on the way while that still runs.
-	first := fmt.Sprintf("if (s < %s) fetch_%%s(s, %s);", count, stage("s"))
+	first := fmt.Sprintf("if (s < %s) fetch_%%s(s, %s);", count, m.stageAt("s"))
 	late := fmt.Sprintf(first, "right")
 	if base, _ := codegen.Underlying(n.Args[1]); base.Def == nil && base.Const {
 		m.unrolled(late, upTo("s", ahead))
@@ -145,23 +166,44 @@ func (m multiplication) run(n *ir.Node, p codegen.Product, batch codegen.Index, 
 	}
 	m.await()
 	m.unrolled(fmt.Sprintf("{ %s %s copy_commit(); }", fmt.Sprintf(first, "left"), late), upTo("s", ahead))
+	m.Linef("i32 next = %d;", ahead%m.stages)
+	arrive = func() {
+		m.Linef("copy_wait<%d>();", ahead-1)
+		if m.tensorCores() {
+			m.Linef(hopper)
+			m.Linef("group_publish();")
+			m.Linef("#endif")
+		}
+		m.Linef("__syncthreads();")
+	}
+	return arrive, func() {
+		if !once {
+			m.Linef("if (step + %d < %s) fetch_left(step + %[1]d, %[3]s), fetch_right(step + %[1]d, %[3]s);", ahead, count, m.stageAt("next"))
+			m.Linef("next = next == %d ? 0 : next + 1;", m.stages-1)
+		}
+		m.Linef("copy_commit();")
+	}
+}
 
+func (m multiplication) loop(steps ir.Dim, body func()) {
+	m.Linef("#pragma unroll 1")
+	m.Block(fmt.Sprintf("for (%s step = 0; step < %s; step++)", m.IndexType(steps), m.Dim(steps)), body)
+}
+
+// sum prints the loop of the threads that multiply.
+func (m multiplication) sum(steps ir.Dim, arrive, fetch func()) patch {
 	mine, multiply := m.floats, m.multiplyFloatTiles
 	if m.tensorCores() {
 		mine, multiply = m.fragments, m.multiplyHalves
 	}
 	sums := mine()
-	m.Linef("#pragma unroll 1")
-	m.Block(fmt.Sprintf("for (%s step = 0, now = 0, next = %d; step < %s; step++)", m.IndexType(steps), ahead%m.stages, count), func() {
-		m.Linef("char *left = %s, *right = left + %d;", stage("(i32)now"), left.bytes())
-		m.Linef("copy_wait<%d>();", ahead-1)
-		multiply(func() {
-			if !once {
-				m.Linef("if (step + %d < %s) fetch_left(step + %[1]d, %[3]s), fetch_right(step + %[1]d, %[3]s);", ahead, count, stage("(i32)next"))
-			}
-			m.Linef("copy_commit();")
-		})
-		m.Linef("now = now == %d ? 0 : now + 1, next = next == %[1]d ? 0 : next + 1;", m.stages-1)
+	left, _ := m.layouts(m.tile)
+	m.Linef("i32 now = 0;")
+	m.loop(steps, func() {
+		m.Linef("char *left = %s, *right = left + %d;", m.stageAt("now"), left.bytes())
+		arrive()
+		multiply(fetch)
+		m.Linef("now = now == %d ? 0 : now + 1;", m.stages-1)
 	})
 	if m.tensorCores() {
 		m.Linef(hopper)
@@ -189,7 +231,6 @@ func (m multiplication) floats() patch {
 
 func (m multiplication) multiplyFloatTiles(fetch func()) {
 	left, right := m.layouts(m.tile)
-	m.Linef("__syncthreads();")
 	fetch()
 	m.multiplyFloats("sums", m.rows/m.down/4, m.columns/m.across/warp, m.depth, "left + my_left", left.stride, "right + my_right", right.stride)
 }
@@ -219,17 +260,13 @@ func (m multiplication) fragments() patch {
 // They read the same layout and leave the same sums in the same threads.
 func (m multiplication) multiplyHalves(fetch func()) {
 	m.Linef(hopper)
-	if m.tuning["fence"] != "0" {
-		m.Linef("group_publish();")
-	}
-	m.Linef("__syncthreads(); group_begin();")
+	m.Linef("group_begin();")
 	m.unrolled(m.groupProduct(m.columns)+"(sums[i], group_matrix(left, group_offset + i * 512 + k * 2), group_matrix(right, k * 2));",
 		upTo("k", m.depth/16), upTo("i", m.slabs()))
 	m.Linef("group_commit();")
 	fetch()
 	m.Linef("group_wait<%d>();", m.lag)
 	m.Linef("#else")
-	m.Linef("__syncthreads();")
 	fetch()
 	m.repeat("k", m.depth/16, func() {
 		m.Linef("u32 a[%d][4], b[4];", m.slabs())
