@@ -201,7 +201,10 @@ func (c *call) join(a, b ir.Shape) ir.Shape {
 	for i, d := range b {
 		if at := &joined[rank-len(b)+i]; at.Is(1) {
 			*at = d
-		} else if !d.Is(1) {
+		} else if !d.Is(1) && d != *at {
+			if !c.scope.guarded && (c.sizes.learnOne(d) || c.sizes.learnOne(*at)) {
+				ir.Failf("%w", errSizesChanged)
+			}
 			c.agree(*at, d, "shapes %v and %v do not broadcast", a, b)
 		}
 	}

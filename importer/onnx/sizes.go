@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"modelc.dev/modelc/ir"
@@ -54,34 +55,57 @@ func (s *sizes) min(a, b ir.Dim) ir.Dim { return s.apply(ir.DimMin, a, b) }
 func (s *sizes) max(a, b ir.Dim) ir.Dim { return s.apply(ir.DimMax, a, b) }
 
 // learn tries to make the difference of two dimensions 0, and reports whether it changed s.
-func (s *sizes) learn(difference ir.Dim) bool { return s.narrow(difference) || s.eliminate(difference) }
+func (s *sizes) learn(difference ir.Dim) bool {
+	return s.narrow(difference, func(_, _ ir.Size) bool { return true }) || s.eliminate(difference)
+}
 
-// narrow looks for a bound on one size that decides the minima and maxima in d so that d is 0.
-func (s *sizes) narrow(d ir.Dim) bool {
+// learnOne tries to make d 1 by ruling out small sizes, as for the length of x[:1], and reports whether it changed s.
+func (s *sizes) learnOne(d ir.Dim) bool {
+	return s.narrow(d.Plus(-1), func(old, narrowed ir.Size) bool { return narrowed.Max == old.Max })
+}
+
+// narrow looks for a bound on one size that decides the minima and maxima in d so that d is 0, and takes the one that
+// admits the most values. x[1:] is as long as x[:-1] both up to one element and from there on.
+func (s *sizes) narrow(d ir.Dim, admit func(old, narrowed ir.Size) bool) bool {
 	var gaps []ir.Dim // between the operands of each minimum and maximum
 	ir.FoldDim(d, ir.Int, ir.Sym, func(op ir.DimOp, a, b ir.Dim) ir.Dim {
-		if op == ir.DimMin || op == ir.DimMax {
-			gaps = append(gaps, a.Sub(b))
+		if gap := a.Sub(b); (op == ir.DimMin || op == ir.DimMax) && len(gap.Sizes()) == 1 && !slices.Contains(gaps, gap) {
+			gaps = append(gaps, gap)
 		}
 		return op.Apply(a, b)
 	})
+	best, at := ir.Size{}, -1
 	for _, gap := range gaps {
-		for _, i := range gap.Sizes() {
-			root, solved := solve(gap, i)
-			k, fixed := root.Const()
-			old := s.list[i]
-			if !solved || !fixed || k <= old.Min || k >= old.Max {
-				continue
+		i := gap.Sizes()[0]
+		old := s.list[i]
+		for _, r := range sides(gap, old) {
+			s.list[i] = r
+			if r != old && r.Max-r.Min > best.Max-best.Min && admit(old, r) && ir.FoldDim(d, ir.Int, ir.Sym, s.apply).Is(0) {
+				best, at = r, i
 			}
-			for _, s.list[i] = range []ir.Size{{Name: old.Name, Min: old.Min, Max: k}, {Name: old.Name, Min: k, Max: old.Max}} {
-				if ir.FoldDim(d, ir.Int, ir.Sym, s.apply).Is(0) {
-					return true
-				}
-			}
-			s.list[i] = old
 		}
+		s.list[i] = old
 	}
-	return false
+	if at >= 0 {
+		s.list[at] = best
+	}
+	return at >= 0
+}
+
+// sides returns the parts of a size's range in which d, if it only rises or only falls with that size, keeps its sign.
+func sides(d ir.Dim, size ir.Size) []ir.Size {
+	at := func(k int64) float64 {
+		value, _ := d.Bounds(func(int) (float64, float64) { return float64(k), float64(k) })
+		return value
+	}
+	direction := at(size.Max) - at(size.Min)
+	first := func(holds func(rising float64) bool) int64 {
+		return size.Min + int64(sort.Search(int(size.Max-size.Min+1), func(k int) bool { return holds(direction * at(size.Min+int64(k))) }))
+	}
+	below, above := size, size
+	below.Max = first(func(x float64) bool { return x > 0 }) - 1
+	above.Min = first(func(x float64) bool { return x >= 0 })
+	return []ir.Size{below, above}
 }
 
 // eliminate replaces one of d's sizes with the expression in the others that makes d 0.

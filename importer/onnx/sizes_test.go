@@ -118,6 +118,28 @@ func TestSizesAreLearned(t *testing.T) {
 	wantError(t, err, `do not broadcast (s0 is "seq")`, "--dim")
 }
 
+// TestLearningKeepsLongInputs covers graphs whose shapes would also agree if the input had at most one element.
+func TestLearningKeepsLongInputs(t *testing.T) {
+	difference := func(a, b [2]int64) *ir.Module {
+		return mustImport(t, simple(list[any]("n"),
+			constant("a0", ints(a[0])), constant("a1", ints(a[1])), op("Slice", "x,a0,a1", "a"),
+			constant("b0", ints(b[0])), constant("b1", ints(b[1])), op("Slice", "x,b0,b1", "b"),
+			op("Sub", "a,b", "y")), importer.Options{})
+	}
+	const end = math.MaxInt64
+	x := list(floats(1, 4, 9, 16))
+	wantResult(t, difference([2]int64{1, end}, [2]int64{0, -1}), x, 3, 5, 7)
+	wantResult(t, difference([2]int64{1, -1}, [2]int64{2, end}), x, -5, -7)
+	wantResult(t, difference([2]int64{0, end}, [2]int64{0, 1}), x, 0, 3, 8, 15)
+	wantResult(t, difference([2]int64{-1, end}, [2]int64{0, end}), x, 15, 12, 7, 0)
+}
+
+func TestBoundIsLearnedThroughDivision(t *testing.T) {
+	m := simple(list[any]("n"), constant("five", ints(5)), constant("two", ints(2)), op("Shape", "x", "n"),
+		op("Div", "n,five", "fifth"), op("Sub", "fifth,two", "length"), op("ConstantOfShape", "length", "y"))
+	wantSignature(t, mustImport(t, m, importer.Options{}), "[n=10..] [f32[s0]] [f32[div(s0,5)-2]]")
+}
+
 // TestSliceWithOpenSize compares one import, at many sizes, with slicing as the op's text defines it.
 func TestSliceWithOpenSize(t *testing.T) {
 	bounds := list[int64](math.MinInt64, -4, -1, 0, 1, 3, math.MaxInt64)
