@@ -55,7 +55,7 @@ func (f folder) write(shard plan.Shard, fill func(io.WriterAt) error) (digest.St
 	if err != nil {
 		return digest.Stamp{}, err
 	}
-	defer disk.Remove(temporary)
+	defer func() { _ = disk.Remove(temporary) }() // if it is left, the next commit removes it
 	if err := cmp.Or(fill(file), file.Truncate(shard.Size), file.Close()); err != nil {
 		return digest.Stamp{}, err
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"os"
-	"runtime"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -12,10 +11,6 @@ import (
 	"modelc.dev/modelc/host"
 	"modelc.dev/modelc/host/display"
 )
-
-// ballast is the size of an allocation, never touched, that puts off the first garbage collection until as much
-// again is allocated. A rebuild of BERT-base allocates 9 MB, and collecting took over a tenth of its processor time.
-const ballast = 12 << 20
 
 func newBuildCommand() *cobra.Command {
 	var o host.Options
@@ -33,7 +28,6 @@ func newBuildCommand() *cobra.Command {
 			if err := o.Check(); err != nil {
 				return usageError{err}
 			}
-			defer runtime.KeepAlive(make([]byte, ballast))
 			show := display.Plain
 			if f, ok := cmd.ErrOrStderr().(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
 				show = display.Live
