@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc/status"
 
@@ -98,6 +99,9 @@ func call[T any](ctx context.Context, p *Plugin, method func(*sdk.Client) (T, er
 	answer, err := method(p.process.client)
 	if err == nil {
 		return answer, nil
+	}
+	if deadline, set := ctx.Deadline(); set && !time.Now().Before(deadline) {
+		<-ctx.Done() // gRPC can notice a deadline before the context's timer fires, and the plugin is then not at fault.
 	}
 	if ctx.Err() != nil {
 		return none, ctx.Err()
