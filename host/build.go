@@ -60,7 +60,9 @@ func (s *session) build(ctx context.Context) error {
 	}
 
 	name := s.name()
+	end = s.phase("lock") // waits for any other build into the folder
 	folder, err := artifact.Open(ctx, s.Output, name)
+	end()
 	if err != nil {
 		return fmt.Errorf("opening the output folder: %w", err)
 	}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -33,9 +34,15 @@ func (s *session) remember(cut *split) {
 	if s.Module != nil {
 		return
 	}
-	if data, err := json.Marshal(s.record(cut)); err == nil {
-		s.cache.Put(historyKey("model", s.Model), data)
-		s.cache.Put(historyKey("output", s.Output), data)
+	data, err := json.Marshal(s.record(cut))
+	if err != nil {
+		return
+	}
+	for _, key := range []cache.Key{historyKey("model", s.Model), historyKey("output", s.Output)} {
+		// New weights leave the record as it was, and reading is cheaper than replacing a file.
+		if old, _ := s.cache.Get(key); !bytes.Equal(old, data) {
+			s.cache.Put(key, data)
+		}
 	}
 }
 

@@ -99,6 +99,7 @@ func (l *live) show() {
 			bar.Abort(true)
 		}
 		p.Wait()
+		fmt.Fprint(l.terminal, "\r\x1b[K") // An echoed ^C has moved the line to the right of where it began.
 	})
 	l.hide = func() {
 		if !timer.Stop() {
@@ -129,6 +130,7 @@ func (l *live) status(s decor.Statistics) string {
 	if l.total > 0 {
 		text = fmt.Sprintf("%d/%d %s: %s", l.done, l.total, text, strings.Join(l.labels, "; "))
 	}
-	// The bar gets only the room that this leaves.
-	return fmt.Sprintf("%.*s", max(0, s.AvailableWidth-barWidth-2), text)
+	// The bar gets only the room that this leaves. The margin keeps an echoed ^C from wrapping the line.
+	const margin = 6
+	return fmt.Sprintf("%.*s", max(0, s.AvailableWidth-barWidth-margin), text)
 }

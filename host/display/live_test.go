@@ -24,7 +24,10 @@ func TestLiveAddsNoTimeAndKeepsWarnings(t *testing.T) {
 			if waited := time.Since(began) - compile; waited != 0 {
 				t.Errorf("the display waited %v", waited)
 			}
-			if terminal.String() != "modelc: warning: beware\n" || !strings.HasPrefix(results.String(), "Built libm.so") {
+			if drew := strings.Contains(terminal.String(), "\x1b["); drew != (compile > liveDelay) {
+				t.Errorf("a compile of %v left %q", compile, &terminal)
+			}
+			if !strings.HasSuffix(terminal.String(), "modelc: warning: beware\n") || !strings.HasPrefix(results.String(), "Built libm.so") {
 				t.Errorf("got %q and %q", &terminal, &results)
 			}
 		})

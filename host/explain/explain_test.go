@@ -37,8 +37,8 @@ func TestFunctionsDifferInPlainWords(t *testing.T) {
 		{[]string{"  %5 = sub %4, %0 : f32[s0,4,4]\n", "", "return %5", "return %4"}, "op: the op sub is gone"},
 		{[]string{"axis=1", "axis=2"}, "attribute: softmax's attribute axis was 1, now 2"},
 		{[]string{" {axis=1}", ""}, "attribute: softmax's attribute axis was 1, now unset"},
-		{[]string{"s0,4,4", "s0,7,4"}, "shape: the input's shape was [batch,4,4], now [batch,7,4]"},
-		{[]string{"f32", "f64"}, "type: the input's type was f32, now f64"},
+		{[]string{"s0,4,4", "s0,7,4"}, "shape: an input's shape was [batch,4,4], now [batch,7,4]"},
+		{[]string{"f32", "f64"}, "type: an input's type was f32, now f64"},
 		{[]string{"sub %4, %0", "sub %4, %3"}, "op: the same ops take other operands, or take them in another order"},
 	} {
 		// Through the IR's own parser and printer, so that a change of the text form shows here.
@@ -99,7 +99,7 @@ func TestLongModelsAreMatchedAfterAShift(t *testing.T) {
 	for i := range now.Units {
 		misses = append(misses, Miss{Unit: i})
 	}
-	const shape = "shape: the input's shape was [4], now [8]"
+	const shape = "shape: an input's shape was [4], now [8]"
 	want := []string{"new: the partition is new", shape, shape, shape, shape, shape, shape + "\nop: the op was exp, now tanh"}
 	var got []string
 	for _, m := range Compare(last, now, misses).Misses {

@@ -79,8 +79,8 @@ type difference struct {
 // compareFuncs returns what differs between two units whose IR does. What follows from a cause is left out.
 func compareFuncs(old, now Unit) []Cause {
 	d := difference{old: parseFunc(old), now: parseFunc(now), said: map[[2]string]bool{}}
-	d.types("input", d.old.inputs, d.now.inputs)
-	d.types("weight", d.old.weights, d.now.weights)
+	d.types("an input", d.old.inputs, d.now.inputs)
+	d.types("a weight", d.old.weights, d.now.weights)
 	reshaped := len(d.causes) > 0
 
 	equal := func(a, b step) bool { return a.op == b.op && a.attributes == b.attributes && a.results == b.results }
@@ -96,7 +96,7 @@ func compareFuncs(old, now Unit) []Cause {
 		}
 	}
 	if len(d.causes) == 0 {
-		d.types("output", d.old.outputs, d.now.outputs)
+		d.types("an output", d.old.outputs, d.now.outputs)
 	}
 	if len(d.causes) == 0 {
 		d.add(d.rewiring())
@@ -118,14 +118,10 @@ func (d *difference) types(role string, old, now []string) {
 	if len(old) != len(now) {
 		return
 	}
-	article := "the"
-	if len(now) > 1 {
-		article = map[string]string{"input": "an", "weight": "a", "output": "an"}[role]
-	}
 	say := func(kind Kind, a, b string) {
 		if a != b && !d.said[[2]string{a, b}] {
 			d.said[[2]string{a, b}] = true
-			d.add(cause(kind, "%s %s's %s %s", article, role, kind, wasNow(d.old.named(a), d.now.named(b))))
+			d.add(cause(kind, "%s's %s %s", role, kind, wasNow(d.old.named(a), d.now.named(b))))
 		}
 	}
 	for i := range now {

@@ -27,7 +27,7 @@ func runGuarded(cmd *exec.Cmd) error {
 	}
 	defer func() {
 		_ = lifeline.Close()
-		_ = guard.Wait()
+		go func() { _ = guard.Wait() }()
 	}()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: guard.Process.Pid}
 	cmd.Cancel = func() error { return syscall.Kill(-guard.Process.Pid, syscall.SIGKILL) }

@@ -81,6 +81,10 @@ function partitionRow(p) {
     if (i === 0 && !first) return el("div.meter.faint", {title: "It shares an earlier partition's kernel"}, "shared");
     return el("div.meter", {}, of(p) && [format(of(p)), el("i", {style: `width: ${100 * of(p) / top}%`})]);
   });
+  const port = (arrow, field) => {
+    const names = (p.fold?.ports ?? [p]).filter(other => shown(other) === p).flatMap(other => other[field] ?? []);
+    return names.length && el("span.port", {}, `${arrow} ${[...new Set(names)].join(", ")}`);
+  };
   const why = misses.get(p.key)?.causes.map(cause => cause.text).join("; ");
   return el(`div.row${mark}`, {style: `top: ${p.row * ROW}px`, onclick: () => pick(p === picked ? null : p)},
     el("span"),
@@ -88,7 +92,7 @@ function partitionRow(p) {
       el("small", {}, [backends.length > 1 && p.backend, !p.cached && "miss"].filter(Boolean).join(" · "))),
     el("div.source", {}, place(p),
       el("div", {}, el("code.faint", {}, p.outputs.join(" ")), why && el("span.why", {}, why),
-        p.reads && el("span.port", {}, `← ${p.reads.join(", ")}`), p.writes && el("span.port", {}, `→ ${p.writes.join(", ")}`))),
+        port("←", "reads"), port("→", "writes"))),
     cells);
 }
 
@@ -96,7 +100,7 @@ function partitionRow(p) {
 function place(p) {
   const path = parts(shorten(p.place)), above = rows[p.row - 1];
   const same = Math.min(path.length - 1, commonPath([path, parts(above?.fold?.name.split(" … ")[0] ?? shorten(above?.p.place ?? ""))]).length);
-  return el("div.place", {title: p.place}, el("span.faint", {}, path.slice(0, same).join("")), el("span", {}, path.slice(same).join("")));
+  return el("div.place", {title: p.place}, el("span.faint", {}, el("bdi", {}, path.slice(0, same).join(""))), el("span", {}, path.slice(same).join("")));
 }
 
 // drawEdges builds markup from numbers alone.

@@ -20,6 +20,7 @@ for (const p of sequence) twins.get(p.key).push(p);
 for (const fold of folds) {
   fold.members = sequence.slice(fold.start, fold.start + fold.length * fold.count);
   fold.weights = sum(fold.members, p => p.weight_bytes);
+  fold.ports = fold.members.filter(p => p.reads || p.writes);
   for (const p of fold.members) p.fold = fold;
 }
 
