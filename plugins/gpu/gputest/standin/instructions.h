@@ -135,12 +135,13 @@ static inline void mma_f16(float *c, const unsigned *a, unsigned b0, unsigned b1
 static inline void mma_bf16(float *c, const unsigned *a, unsigned b0, unsigned b1) { standin_mma(c, a, b0, b1, standin_from_bf16); }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define WARPGROUPS
 static inline void group_publish() {}
 static inline void group_begin() { __syncwarp(); }
 static inline void group_commit() { standin_products[threadIdx.x].groups++; }
 template <int N> static inline void group_wait() { standin_products[threadIdx.x].wait(N), __syncwarp(); }
 static inline void group_settle(float &) {}
-static inline unsigned long long group_matrix(const void *p) { return shared_address(p) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62; }
+static inline unsigned long long group_matrix(const void *p, int chunks) { return (shared_address(p) / 16 + chunks + (1 << 16)) | 64ull << 32 | 1ull << 62; }
 
 // compile.sh writes one of these for each width and type that a kernel uses.
 #define STANDIN_GROUP_PRODUCT(name, columns, type)                              \

@@ -6,22 +6,18 @@ static standin_machine *standin;
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __noinline__
 #define __launch_bounds__(...)
 #define __align__(n) __attribute__((aligned(n)))
 
 #define threadIdx (standin->thread)
 #define blockIdx (standin->block)
-#define blockDim (standin->threads)
-#define gridDim (standin->blocks)
 
 #define UNARY(name) extern "C" float name##f(float); extern "C" double name(double);
 #define BINARY(name) extern "C" float name##f(float, float); extern "C" double name(double, double);
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log1p)
-UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf) BINARY(fmod) BINARY(pow) BINARY(atan2) BINARY(fmax) BINARY(fmin) BINARY(copysign)
+UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(erf) BINARY(fmod) BINARY(pow) BINARY(atan2) BINARY(fmax)
 #undef UNARY
 #undef BINARY
-extern "C" float fmaf(float, float, float);
 
 template <class To, class From> static inline To standin_bits(From x) {
   To y;
@@ -29,21 +25,9 @@ template <class To, class From> static inline To standin_bits(From x) {
   __builtin_memcpy(&y, &x, sizeof y);
   return y;
 }
-static inline float __int_as_float(int x) { return standin_bits<float>(x); }
 static inline float __uint_as_float(unsigned x) { return standin_bits<float>(x); }
-static inline int __float_as_int(float x) { return standin_bits<int>(x); }
-static inline unsigned __float_as_uint(float x) { return standin_bits<unsigned>(x); }
-template <class A, class B> static inline auto min(A a, B b) { return a < b ? a : b; }
-template <class A, class B> static inline auto max(A a, B b) { return a > b ? a : b; }
-template <class T> static inline T __ldg(const T *p) { return *p; }
-template <class T> static inline T __ldcg(const T *p) { return *p; }
 
-// Only one thread runs at a time, and it yields only at a barrier or an exchange.
-static inline void __threadfence() {}
-template <class T, class U> static inline T atomicAdd(T *p, U x) { T old = *p; *p += x; return old; }
-
-static inline void __syncthreads() { standin->barrier(0, 0, 0); }
-static inline int __syncthreads_or(int vote) { return standin->barrier(0, 0, vote != 0) > 0; }
+static inline void __syncthreads() { standin->barrier(); }
 static inline void __syncwarp(unsigned mask = ~0u) { standin->exchange(mask, &mask, 0); }
 
 static inline unsigned standin_lane() { return threadIdx.x % 32; }
@@ -61,10 +45,6 @@ template <class T> static inline T __shfl_sync(unsigned mask, T x, int from, int
 template <class T> static inline T __shfl_xor_sync(unsigned mask, T x, int flip, int width = 32) {
   unsigned lane = standin_lane(), from = lane ^ flip;
   return standin_lanes<T>(x, mask)[from > (lane | (width - 1)) ? lane : from];
-}
-template <class T> static inline T __shfl_down_sync(unsigned mask, T x, unsigned by, int width = 32) {
-  unsigned lane = standin_lane();
-  return standin_lanes<T>(x, mask)[lane % width + by < width ? lane + by : lane];
 }
 
 #include "instructions.h"

@@ -15,11 +15,11 @@ typedef struct {
 } standin_warp;
 
 typedef struct {
-  standin_index thread, block, threads, blocks;
+  standin_index thread, block;
   unsigned shared; /* bytes */
   int waited; /* the kernel has waited for the launch before it */
-  /* Waits until count threads, or with 0 all that have not returned, are at barrier id. Returns the sum of votes. */
-  int (*barrier)(int id, int count, int vote);
+  /* Waits for all threads of the block that have not returned. */
+  void (*barrier)(void);
   /* Waits for the lanes of mask. The result lasts until the caller's next exchange. */
   const standin_warp *(*exchange)(unsigned mask, const void *mine, unsigned bytes);
   void (*trap)(const char *why);

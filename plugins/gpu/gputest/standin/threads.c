@@ -11,7 +11,6 @@
 #include "standin.h"
 
 #define STACK_BYTES (256 << 10)
-#define BARRIERS 16
 
 typedef struct {
   jmp_buf resume; /* swapcontext would make a system call at each switch */
@@ -19,7 +18,6 @@ typedef struct {
   enum { READY, AT_EXCHANGE, AT_BARRIER, DONE } state;
   unsigned mask, bytes;
   const void *given;
-  int barrier, count, vote;
 } fiber;
 
 static fiber fibers[1024], *current;
@@ -38,12 +36,7 @@ static void yield(int state) {
   if (!_setjmp(current->resume)) _longjmp(scheduler, 1);
 }
 
-static int barrier(int id, int count, int vote) {
-  if (id < 0 || id >= BARRIERS) trap("there is no such barrier");
-  current->barrier = id, current->count = count, current->vote = vote;
-  yield(AT_BARRIER);
-  return current->vote;
-}
+static void barrier(void) { yield(AT_BARRIER); }
 
 static const standin_warp *exchange(unsigned mask, const void *mine, unsigned bytes) {
   if (!(mask >> machine.thread.x % 32 & 1)) trap("a lane is not in its own mask");
@@ -93,20 +86,13 @@ static bool complete_exchange(fiber *lanes, standin_warp *warp) {
   return false;
 }
 
-/* Releases the barriers at which enough threads wait, and reports whether there was one. */
-static bool release_barriers(unsigned threads) {
-  int waiting[BARRIERS] = {0}, votes[BARRIERS] = {0}, live = 0;
-  for (fiber *f = fibers; f < fibers + threads; f++) {
-    live += f->state != DONE;
-    if (f->state == AT_BARRIER) waiting[f->barrier]++, votes[f->barrier] += f->vote;
-  }
+/* Releases the threads at the barrier, and reports whether there were any. */
+static bool release_barrier(unsigned threads) {
   bool released = false;
   for (fiber *f = fibers; f < fibers + threads; f++) {
-    if (f->state != AT_BARRIER || waiting[f->barrier] != (f->count ?: live)) continue;
-    f->state = READY, f->vote = votes[f->barrier];
-    released = true;
+    if (f->state == AT_EXCHANGE) trap("a shuffle waits for a lane that is at a barrier or at another shuffle");
+    if (f->state == AT_BARRIER) f->state = READY, released = true;
   }
-  if (live && !released) trap("the threads wait for each other at different barriers or shuffles");
   return released;
 }
 
@@ -123,7 +109,7 @@ static void run_block(unsigned threads, bool backwards) {
         }
       } while (complete_exchange(&fibers[32 * w], &warps[w]));
     }
-  } while (release_barriers(threads));
+  } while (release_barrier(threads));
 }
 
 void run_grid(const void *data) {
@@ -134,7 +120,7 @@ void run_grid(const void *data) {
   const standin_kernel *k = g->kernel;
   unsigned char *beyond = k->shared + g->shared;
   memset(beyond, 0xff, STANDIN_SHARED_MARGIN);
-  machine.blocks = g->blocks, machine.threads = g->threads, machine.shared = g->shared, machine.waited = 0;
+  machine.shared = g->shared, machine.waited = 0;
   for (unsigned b = g->blocks.x; b-- > 0;) {
     machine.block.x = b;
     memset(k->shared, 0xff, g->shared);
