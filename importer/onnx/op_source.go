@@ -81,12 +81,16 @@ func shapeOf(c *call, x *ir.Value) *ir.Value {
 }
 
 func rangeOf(c *call) *ir.Value {
-	if dtype := c.in(0).DType; dtype.IsFloat() {
+	dtype := c.in(0).DType
+	if dtype.IsFloat() && c.in(0).Const && c.in(1).Const {
 		start, limit, delta := only(0, c.floats(0)), only(1, c.floats(1)), only(2, c.floats(2))
 		n := max(math.Ceil((limit-start)/delta), 0)
 		require(delta != 0 && n <= ir.MaxElements, "cannot count from %v to %v by %v", start, limit, delta)
 		steps := c.Cast(c.Apply(ir.Iota{Len: ir.Int(int64(n))}), dtype)
 		return c.with(ir.Add, c.scaled(steps, delta), start)
+	}
+	if dtype.IsFloat() {
+		c.args = []*ir.Value{c.whole(0), c.whole(1), c.whole(2)}
 	}
 	start, limit, delta := c.dim(0), c.dim(1), only(2, c.constants(2))
 	steps := c.Apply(ir.Iota{Len: c.count(start, limit, delta)})
@@ -96,7 +100,26 @@ func rangeOf(c *call) *ir.Value {
 	if !start.Is(0) {
 		steps = c.add(steps, c.index(start))
 	}
-	return c.Cast(steps, c.in(0).DType)
+	return c.Cast(steps, dtype)
+}
+
+// whole returns the integer that the float input i holds: a constant, or a size that the model has cast.
+func (c *call) whole(i int) *ir.Value {
+	v := c.in(i)
+	for !v.Const && v.DType.IsFloat() {
+		switch v.Op().(type) {
+		case ir.Cast, ir.Reshape:
+			v = v.Def.Args[0]
+		default:
+			c.unresolved(i)
+		}
+	}
+	if !v.DType.IsFloat() {
+		return v
+	}
+	x := only(i, c.floats(i))
+	require(x == math.Floor(x) && math.Abs(x) <= ir.MaxElements, "input %d is %v, but must be whole where a size gives the range; pin it with --dim", i, x)
+	return c.index(ir.Int(int64(x)))
 }
 
 // count returns how many of start, start+step, ... come before end.

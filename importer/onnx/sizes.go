@@ -30,8 +30,13 @@ func (s *sizes) atMost(a, b ir.Dim) bool {
 	if b.Plus(1).AtMost(a) || len(a.Sizes())+len(b.Sizes()) == 0 {
 		return false
 	}
-	least, _ := b.Sub(a).Bounds(func(i int) (float64, float64) { return float64(s.list[i].Min), float64(s.list[i].Max) })
-	return least >= 0
+	ranges := func(i int) (float64, float64) { return float64(s.list[i].Min), float64(s.list[i].Max) }
+	if least, _ := b.Sub(a).Bounds(ranges); least >= 0 {
+		return true
+	}
+	e := enclose(b.Sub(a))
+	least, _ := e.low.Bounds(ranges)
+	return least > -float64(e.scale) // an integer above -1 is not negative
 }
 
 // apply returns a op b, deciding minima and maxima by the sizes' ranges where it can.

@@ -140,6 +140,24 @@ func TestBoundIsLearnedThroughDivision(t *testing.T) {
 	wantSignature(t, mustImport(t, m, importer.Options{}), "[n=10..] [f32[s0]] [f32[div(s0,5)-2]]")
 }
 
+func TestHalvesOfAnOpenAxisMakeTheWhole(t *testing.T) {
+	m := mustImport(t, simple(list[any]("n"), constant("zero", ints(0)), constant("two", ints(2)), op("Shape", "x", "n"),
+		op("Div", "n,two", "half"), op("Slice", "x,zero,half", "front"), op("Slice", "x,half,n", "back"),
+		op("Concat", "back,front", "swapped", attrs{"axis": 0}), op("Sub", "swapped,x", "y")), importer.Options{})
+	wantSignature(t, m, "[n=0..] [f32[s0]] [f32[s0]]")
+	wantResult(t, m, list(floats(1, 4, 9)), 3, 5, -8)
+}
+
+func TestFloatRangeUpToASize(t *testing.T) {
+	from := func(start float64) model {
+		return simple(list[any]("n"), constant("start", scalar(ir.F32, start)), constant("step", scalar(ir.F32, 2)),
+			op("Size", "x", "n"), op("Cast", "n", "limit", attrs{"to": 1}), op("Range", "start,limit,step", "y"))
+	}
+	wantResult(t, mustImport(t, from(1), importer.Options{}), list(counting(6)), 1, 3, 5)
+	_, err := importBytes(from(0.5).Bytes(), importer.Options{})
+	wantError(t, err, "input 0 is 0.5", "--dim")
+}
+
 // TestSliceWithOpenSize compares one import, at many sizes, with slicing as the op's text defines it.
 func TestSliceWithOpenSize(t *testing.T) {
 	bounds := list[int64](math.MinInt64, -4, -1, 0, 1, 3, math.MaxInt64)
