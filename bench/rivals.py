@@ -74,5 +74,6 @@ def peer(name: str, model: Path, flags: Sequence[str], limit: float) -> float:
 
 def reason(messages: str) -> str:
     """Returns the start of a compiler's first diagnostic, or else of the last Python exception."""
-    lines = re.findall(r"\berror: (.*)", messages)[:1] or re.findall(r"(?m)^[\w.]*(?:Error|Exception)\b.*", messages)
+    exceptions = re.findall(r"(?m)^Traceback.*\n(?:\s.*\n)*(.*)", messages)
+    lines: list[str] = re.findall(r"\berror: (.*)", messages)[:1] or exceptions
     return lines[-1][:200] if lines else ""
