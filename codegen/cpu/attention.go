@@ -9,22 +9,14 @@ import (
 	"modelc.dev/modelc/ir"
 )
 
-// attentionProducts returns the products of queries by keys, and of probabilities by values.
-func attentionProducts(n *ir.Node) (logits, values product) {
-	q, v := n.Args[0].Shape, n.Args[2].Shape
-	rank := len(q)
-	batch, queries, keys := q[:rank-2], q[rank-2:rank-1], v[rank-2]
-	return matrixProduct(batch, queries, q[rank-1], keys), matrixProduct(batch, queries, keys, v[rank-1])
-}
-
 // attentionTiles returns the best tiles of one height for the two products.
-func (m Machine) attentionTiles(logits, values product) (first, second tile) {
+func (m Machine) attentionTiles(logits, values codegen.Product) (first, second tile) {
 	best := int64(math.MaxInt64)
 	for _, a := range m.tiles(logits) {
 		for _, b := range m.tiles(values) {
 			height := min(a.height, b.height)
 			a, b := tile{height, a.width}, tile{height, b.width}
-			if cost := m.cycles(logits, a)*estimate(logits.depth[0]) + m.cycles(values, b)*estimate(values.depth[0]); cost < best {
+			if cost := m.cycles(logits, a)*codegen.Estimate(logits.Depth[0]) + m.cycles(values, b)*codegen.Estimate(values.Depth[0]); cost < best {
 				first, second, best = a, b, cost
 			}
 		}
@@ -37,15 +29,15 @@ func (m Machine) attentionTiles(logits, values product) (first, second tile) {
 func (g *generator) attention(s *codegen.Stage) {
 	n := s.Root.Def
 	queries, keys, values := n.Args[0], n.Args[1].Def.Args[0], n.Args[2]
-	logits, weighted := attentionProducts(n)
+	logits, weighted := codegen.AttentionProducts(n)
 	first, second := g.lowering.machine.attentionTiles(logits, weighted)
-	rows := tileRows(logits.rows[0], first.height)
-	length, stride := logits.columns, logits.columns.RoundUp(first.width)
+	rows := tileRows(logits.Rows[0], first.height)
+	length, stride := logits.Columns, logits.Columns.RoundUp(first.width)
 	score := g.tileFunctions(rows, tileSpec{tile: first, loops: g.loops(logits, queries), stride: stride})
 	weigh := g.tileFunctions(rows, tileSpec{tile: second, loops: []loop{{length, ir.Int(1)}}, stride: ir.Int(second.width)})
 
-	perTask := ir.Int(ceilDiv(taskWork, rows.height*estimate(length.Mul(logits.depth[0].Add(weighted.columns)))))
-	g.parallel(s, slices.Concat(logits.batch, ir.Shape{rows.tiles.CeilDiv(perTask)}), func(task codegen.Index) {
+	perTask := ir.Int(codegen.CeilDiv(taskWork, rows.height*codegen.Estimate(length.Mul(logits.Depth[0].Add(weighted.Columns)))))
+	g.parallel(s, slices.Concat(logits.Batch, ir.Shape{rows.tiles.CeilDiv(perTask)}), func(task codegen.Index) {
 		batch := task[:len(task)-1]
 		sums := g.workspace(stride.Plus(second.width).Times(rows.height))
 		scores := make([]string, rows.height)
@@ -70,7 +62,7 @@ func (g *generator) attention(s *codegen.Stage) {
 				return g.score(n, slices.Concat(batch, codegen.Index{g.Let(g.Dim(rows.start(i).Add(r)), rows.rows)}), row, length)
 			})
 			eachRow(func(r ir.Dim, row codegen.Expr) codegen.Expr { return g.exponentiate(n, row, note(r), length) })
-			g.For(weighted.columns.CeilDiv(ir.Int(second.width)), func(panel ir.Dim) {
+			g.For(weighted.Columns.CeilDiv(ir.Int(second.width)), func(panel ir.Dim) {
 				weigh(i, tileCall{rows: scores, right: g.panelPointer(values, batch, panel, ir.Int(0)), sums: sums})
 				g.finishTile(s, weighted, second, batch, rows, i, panel, sums, func(sum codegen.Expr, r ir.Dim, _ codegen.Index) codegen.Expr {
 					return g.Apply(ir.Mul, ir.F32, sum, note(r))

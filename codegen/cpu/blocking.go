@@ -29,16 +29,16 @@ type tile struct{ height, width int64 }
 const maxHeight = 8
 
 // chooseTile returns the tile that takes the fewest cycles for p.
-func (m Machine) chooseTile(p product) tile {
+func (m Machine) chooseTile(p codegen.Product) tile {
 	return slices.MinFunc(m.tiles(p), func(a, b tile) int { return int(m.cycles(p, a) - m.cycles(p, b)) })
 }
 
 // tiles returns the tallest tile of each width. Beside the sums, registers hold a row of the panel and one
 // element of the left operand.
-func (m Machine) tiles(p product) []tile {
+func (m Machine) tiles(p codegen.Product) []tile {
 	var tiles []tile
 	for vectors := int64(1); 2*vectors+1 <= m.Registers && vectors <= 8; vectors++ {
-		height := min((m.Registers-1-vectors)/vectors, maxHeight, estimate(p.rows.Elements()))
+		height := min((m.Registers-1-vectors)/vectors, maxHeight, codegen.Estimate(p.Rows.Elements()))
 		tiles = append(tiles, tile{height, vectors * m.Lanes})
 	}
 	return tiles
@@ -47,13 +47,13 @@ func (m Machine) tiles(p product) []tile {
 // cycles estimates, in sixteenths of a cycle, what one step of the depth takes for all of p. A core starts two
 // multiply-adds and two loads in a cycle, and a sum is ready for the next after four. Loads from the right
 // operand also count a little by themselves, since they tend to come from further away.
-func (m Machine) cycles(p product, t tile) int64 {
-	rows, vectors := tileRows(ir.Int(estimate(p.rows.Elements())), t.height), t.width/m.Lanes
+func (m Machine) cycles(p codegen.Product, t tile) int64 {
+	rows, vectors := tileRows(ir.Int(codegen.Estimate(p.Rows.Elements())), t.height), t.width/m.Lanes
 	cost := func(height int64) int64 {
 		return 8*max(height*vectors, height+vectors, 8) + 2*vectors
 	}
-	tiles := estimate(rows.tiles)
-	return (rows.tall*cost(rows.height) + (tiles-rows.tall)*cost(rows.short())) * ceilDiv(estimate(p.columns), t.width)
+	tiles := codegen.Estimate(rows.tiles)
+	return (rows.tall*cost(rows.height) + (tiles-rows.tall)*cost(rows.short())) * codegen.CeilDiv(codegen.Estimate(p.Columns), t.width)
 }
 
 // A rowTiling cuts rows into tiles. Either the first tall tiles have height rows and the others one less, or,
@@ -70,8 +70,8 @@ func tileRows(rows ir.Dim, height int64) rowTiling {
 	if !fixed {
 		return rowTiling{rows, tiles, height, 0, 1}
 	}
-	count := ceilDiv(n, height)
-	height = ceilDiv(n, count)
+	count := codegen.CeilDiv(n, height)
+	height = codegen.CeilDiv(n, count)
 	spare := count*height - n
 	if 200*spare <= n { // a second tile function would gain under half a percent
 		return rowTiling{rows, tiles, height, 0, height - spare}
@@ -119,16 +119,16 @@ type blocking struct {
 	ragged bool
 }
 
-func chooseBlocking(p product, t tile, loops []loop) *blocking {
-	b := &blocking{rows: tileRows(p.rows.Elements(), t.height), panels: p.columns.CeilDiv(ir.Int(t.width))}
-	rows, depth, panels, tiles := estimate(p.rows.Elements()), estimate(p.depth.Elements()), estimate(b.panels), estimate(b.rows.tiles)
+func chooseBlocking(p codegen.Product, t tile, loops []loop) *blocking {
+	b := &blocking{rows: tileRows(p.Rows.Elements(), t.height), panels: p.Columns.CeilDiv(ir.Int(t.width))}
+	rows, depth, panels, tiles := codegen.Estimate(p.Rows.Elements()), codegen.Estimate(p.Depth.Elements()), codegen.Estimate(b.panels), codegen.Estimate(b.rows.tiles)
 	b.splitColumns = panels*t.width > rows
 	// evenly returns the size nearest below limit that cuts n into equal blocks.
-	evenly := func(n, limit int64) int64 { return ceilDiv(n, ceilDiv(n, max(limit, 1))) }
+	evenly := func(n, limit int64) int64 { return codegen.CeilDiv(n, codegen.CeilDiv(n, max(limit, 1))) }
 
-	if depth*panels*t.width <= smallRight && p.depth.Elements().Is(depth) {
+	if depth*panels*t.width <= smallRight && p.Depth.Elements().Is(depth) {
 		b.cutDepth(loops, depth)
-		b.panelsPerTask = evenly(panels, ceilDiv(taskWork, t.height*t.width*depth))
+		b.panelsPerTask = evenly(panels, codegen.CeilDiv(taskWork, t.height*t.width*depth))
 		b.tilesPerTask = evenly(tiles, taskWork/(t.height*t.width*depth*b.panelsPerTask))
 		b.splitColumns = false
 		return b
@@ -138,13 +138,13 @@ func chooseBlocking(p product, t tile, loops []loop) *blocking {
 		limit = max(depth, limit)
 	}
 	b.cutDepth(loops, limit)
-	chunk := estimate(b.chunkDepth)
+	chunk := codegen.Estimate(b.chunkDepth)
 	b.tilesPerTask = evenly(tiles, leftBlock/(chunk*b.rows.height))
-	b.panelsPerTask = evenly(panels, ceilDiv(taskWork, b.tilesPerTask*t.height*t.width*depth))
+	b.panelsPerTask = evenly(panels, codegen.CeilDiv(taskWork, b.tilesPerTask*t.height*t.width*depth))
 	if !b.chunks.Is(1) {
 		b.panelsPerTask = evenly(panels, max(b.panelsPerTask, chunkedColumns/t.width))
 	}
-	b.prefetch = ceilDiv(4*t.width, b.tilesPerTask)
+	b.prefetch = codegen.CeilDiv(4*t.width, b.tilesPerTask)
 	return b
 }
 
@@ -158,7 +158,7 @@ func (b *blocking) cutDepth(loops []loop, limit int64) {
 	if cut == len(loops) {
 		last, size := loops[cut-1], ir.Int(limit)
 		if n, fixed := last.count.Const(); fixed {
-			size = ir.Int(ceilDiv(n, ceilDiv(n, limit))).RoundUp(unroll)
+			size = ir.Int(codegen.CeilDiv(n, codegen.CeilDiv(n, limit))).RoundUp(unroll)
 		}
 		pieces := last.count.CeilDiv(size).Max(ir.Int(1))
 		b.outer, b.inner = append(loops[:cut-1:cut-1], loop{pieces, last.stride.Mul(size)}), []loop{{size, last.stride}}

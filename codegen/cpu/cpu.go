@@ -128,12 +128,3 @@ func (g *generator) span(i, size, n ir.Dim, body func(ir.Dim)) {
 	}
 	g.Range(start, end, n, body)
 }
-
-// typicalSize stands in for a size that is known only at run time, where a schedule has to be chosen.
-const typicalSize = 128
-
-func estimate(d ir.Dim) int64 {
-	return max(d.Subst(func(int) ir.Dim { return ir.Int(typicalSize) }).Eval(nil), 1)
-}
-
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

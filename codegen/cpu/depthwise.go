@@ -17,9 +17,9 @@ func (g *generator) depthwise(s *codegen.Stage) {
 	last := len(shape) - 1
 	lines, width, channels := shape[:last-1], shape[last-1], shape[last]
 	// Seven or eight sums hide the latency of a multiply-add and leave registers for the taps.
-	run := ceilDiv(estimate(width), ceilDiv(estimate(width), 8))
+	run := codegen.CeilDiv(codegen.Estimate(width), codegen.CeilDiv(codegen.Estimate(width), 8))
 	runs := width.CeilDiv(ir.Int(run))
-	perTask := ir.Int(ceilDiv(elementWork, run*estimate(channels)))
+	perTask := ir.Int(codegen.CeilDiv(elementWork, run*codegen.Estimate(channels)))
 
 	g.parallel(s, slices.Concat(lines, ir.Shape{runs.CeilDiv(perTask)}), func(task codegen.Index) {
 		line := task[:len(lines)]

@@ -71,7 +71,7 @@ func (g *generator) chooseLanes(s *codegen.Stage) (outer, inner ir.Shape, vector
 			return outer, inner, true
 		}
 	}
-	return outer, inner, s.Root.DType == ir.F32 && estimate(inner.Elements()) >= g.Lanes
+	return outer, inner, s.Root.DType == ir.F32 && codegen.Estimate(inner.Elements()) >= g.Lanes
 }
 
 // reads returns how many elements go into one of n's.
@@ -85,7 +85,7 @@ func reads(n *ir.Node) ir.Dim {
 	case ir.Pool:
 		return ir.Fixed(op.Size...).Elements()
 	case ir.MatMul, ir.Conv:
-		return productOf(n).depth.Elements()
+		return codegen.ProductOf(n).Depth.Elements()
 	}
 	return ir.Int(1)
 }

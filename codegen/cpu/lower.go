@@ -80,7 +80,7 @@ func lower(f *ir.Func, machine Machine) *lowering {
 }
 
 func (l *lowering) panelsFor(n *ir.Node) panels {
-	p := productOf(n)
+	p := codegen.ProductOf(n)
 	conv, _ := n.Op.(ir.Conv)
 	return panels{conv.Groups, l.machine.chooseTile(p).width}
 }
@@ -93,9 +93,9 @@ func (l *lowering) rule(b *ir.Builder, n *ir.Node, args []*ir.Value) []*ir.Value
 		if conv, ok := op.(ir.Conv); ok {
 			op, args[0] = explicitPadding(b, conv, args[0])
 		}
-		args[0] = l.strided(b, args[0], productOf(&ir.Node{Op: op, Args: args, Results: n.Results}))
+		args[0] = l.strided(b, args[0], codegen.ProductOf(&ir.Node{Op: op, Args: args, Results: n.Results}))
 	case attentionNest:
-		logits, values := attentionProducts(n)
+		logits, values := codegen.AttentionProducts(n)
 		first, second := l.machine.attentionTiles(logits, values)
 		args[0] = l.strided(b, args[0], logits)
 		args[1] = swapLast(b, l.packed(b, b.SwapLast(args[1]), panels{width: first.width}))
@@ -120,29 +120,18 @@ func explicitPadding(b *ir.Builder, op ir.Conv, x *ir.Value) (ir.Conv, *ir.Value
 	return op, x
 }
 
-// maxViews is the longest chain of views that a nest reads through. The scheduler may store part of a longer one.
-const maxViews = 6
-
 // strided returns x, the left operand of p, as a value whose address moves by fixed strides along the depth.
-func (l *lowering) strided(b *ir.Builder, x *ir.Value, p product) *ir.Value {
-	if base, views := codegen.Underlying(x); base.Def == nil && views <= maxViews {
+func (l *lowering) strided(b *ir.Builder, x *ir.Value, p codegen.Product) *ir.Value {
+	if base, views := codegen.Underlying(x); base.Def == nil && views <= codegen.MaxViews {
 		space := codegen.NewSpace(l.sizes)
-		depth := space.Vars(p.depth)
-		_, offset := space.Locate(x, p.left(space.Vars(p.batch), space.Vars(p.rows), depth), func(v *ir.Value) bool { return v == base })
+		depth := space.Vars(p.Depth)
+		_, offset := space.Locate(x, p.Left(space.Vars(p.Batch), space.Vars(p.Rows), depth), func(v *ir.Value) bool { return v == base })
 		if !slices.ContainsFunc(depth, func(k ir.Dim) bool { _, even := space.Stride(offset, k); return !even }) {
-			return privateViews(b, x)
+			return codegen.PrivateViews(b, x)
 		}
 	}
 	l.stored[x] = true
 	return x
-}
-
-// privateViews repeats the views that lead to x, so that no other user can cause one of them to be stored.
-func privateViews(b *ir.Builder, x *ir.Value) *ir.Value {
-	if x.Def == nil {
-		return x
-	}
-	return b.Node(x.Def.Op, privateViews(b, x.Def.Args[0]))[0]
 }
 
 // packed returns x as a view of a tensor with the given layout, which is filled at run time if need be.

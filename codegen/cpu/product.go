@@ -8,52 +8,13 @@ import (
 	"modelc.dev/modelc/ir"
 )
 
-// A product is a matrix product or a convolution, seen as result[batch, row, column] being the sum over the depth
-// of left[batch, row, depth] * right[batch, depth, column]. A convolution's rows are its output pixels, its depth
-// is the window and the input channels, and its batch is the groups.
-type product struct {
-	batch, rows, depth ir.Shape
-	columns            ir.Dim
-	left               func(batch, row, depth codegen.Index) codegen.Index
-	result             func(batch, row codegen.Index, column ir.Dim) codegen.Index
-}
-
-func productOf(n *ir.Node) product {
-	left, right, result := n.Args[0].Shape, n.Args[1].Shape, n.Results[0].Shape
-	last := len(result) - 1
-	op, ok := n.Op.(ir.Conv)
-	if !ok {
-		return matrixProduct(result[:len(right)-2], result[len(right)-2:last], left[last], result[last])
-	}
-	inputs, outputs := right[last-1], right[last].Div(ir.Int(op.Groups))
-	return product{
-		ir.Fixed(op.Groups), result[:last], right[:last], outputs,
-		func(group, pixel, depth codegen.Index) codegen.Index {
-			return slices.Concat(pixel[:1], codegen.Tap(op.Window, pixel[1:], depth), codegen.Index{group[0].Mul(inputs).Add(depth[last-1])})
-		},
-		func(group, pixel codegen.Index, column ir.Dim) codegen.Index {
-			return slices.Concat(pixel, codegen.Index{group[0].Mul(outputs).Add(column)})
-		},
-	}
-}
-
-func matrixProduct(batch, rows ir.Shape, depth, columns ir.Dim) product {
-	return product{
-		batch, rows, ir.Shape{depth}, columns,
-		func(batch, row, depth codegen.Index) codegen.Index { return slices.Concat(batch, row, depth) },
-		func(batch, row codegen.Index, column ir.Dim) codegen.Index {
-			return slices.Concat(batch, row, codegen.Index{column})
-		},
-	}
-}
-
 // loops returns the loops over p's depth, outermost first, with neighbours merged where the left operand allows.
-func (g *generator) loops(p product, left *ir.Value) []loop {
+func (g *generator) loops(p codegen.Product, left *ir.Value) []loop {
 	space := codegen.NewSpace(g.Sizes)
-	depth := space.Vars(p.depth)
-	_, offset := space.Locate(left, p.left(space.Vars(p.batch), space.Vars(p.rows), depth), func(v *ir.Value) bool { return g.Home(v) != nil })
+	depth := space.Vars(p.Depth)
+	_, offset := space.Locate(left, p.Left(space.Vars(p.Batch), space.Vars(p.Rows), depth), func(v *ir.Value) bool { return g.Home(v) != nil })
 	loops := []loop{{count: ir.Int(1)}}
-	for i, count := range p.depth {
+	for i, count := range p.Depth {
 		stride, _ := space.Stride(offset, depth[i])
 		switch outer := &loops[len(loops)-1]; {
 		case count.Is(1):
@@ -67,14 +28,14 @@ func (g *generator) loops(p product, left *ir.Value) []loop {
 }
 
 // rowPointers returns where the rows of tile number i start in the left operand, plus an offset.
-func (g *generator) rowPointers(p product, left *ir.Value, batch codegen.Index, rows rowTiling, i, skip ir.Dim) []string {
+func (g *generator) rowPointers(p codegen.Product, left *ir.Value, batch codegen.Index, rows rowTiling, i, skip ir.Dim) []string {
 	pointers := make([]string, rows.height)
 	for r := range pointers {
 		row := rows.start(i).Plus(int64(r))
 		if int64(r) >= rows.sure { // a row past the end repeats the last, and its results are dropped
 			row = row.Min(rows.rows.Plus(-1))
 		}
-		buffer, offset := g.Address(left, p.left(batch, g.Unflatten(g.Let(g.Dim(row), rows.rows), p.rows), make(codegen.Index, len(p.depth))))
+		buffer, offset := g.Address(left, p.Left(batch, g.Unflatten(g.Let(g.Dim(row), rows.rows), p.Rows), make(codegen.Index, len(p.Depth))))
 		pointers[r] = g.Temp("const f32 *", "%s + %s", buffer.Name, g.Dim(offset.Add(skip))).Text
 	}
 	return pointers
@@ -93,12 +54,12 @@ const maxUnrolledEpilogue = 12
 
 // finishTile prints the rest of the stage for row tile i of one panel, whose sums are at the pointer.
 // Adjust gives the root's element from a sum and its row within the tile.
-func (g *generator) finishTile(s *codegen.Stage, p product, t tile, batch codegen.Index, rows rowTiling, i, panel ir.Dim, sums codegen.Expr,
+func (g *generator) finishTile(s *codegen.Stage, p codegen.Product, t tile, batch codegen.Index, rows rowTiling, i, panel ir.Dim, sums codegen.Expr,
 	adjust func(sum codegen.Expr, r ir.Dim, x codegen.Index) codegen.Expr,
 ) {
-	vectors := p.columns.CeilDiv(ir.Int(g.Lanes))
+	vectors := p.Columns.CeilDiv(ir.Int(g.Lanes))
 	across := func(body func(j ir.Dim)) { g.span(panel, ir.Int(t.width/g.Lanes), vectors, body) }
-	if p.columns.Mod(ir.Int(t.width)).Is(0) && int64(len(s.Fused)+1)*t.width/g.Lanes <= maxUnrolledEpilogue {
+	if p.Columns.Mod(ir.Int(t.width)).Is(0) && int64(len(s.Fused)+1)*t.width/g.Lanes <= maxUnrolledEpilogue {
 		across = func(body func(j ir.Dim)) {
 			for v := range t.width / g.Lanes {
 				body(panel.Times(t.width / g.Lanes).Plus(v))
@@ -106,11 +67,11 @@ func (g *generator) finishTile(s *codegen.Stage, p product, t tile, batch codege
 		}
 	}
 	g.Range(ir.Int(0), rows.count(i), ir.Int(rows.height), func(r ir.Dim) {
-		row := g.Unflatten(g.Let(g.Dim(rows.start(i).Add(r)), rows.rows), p.rows)
+		row := g.Unflatten(g.Let(g.Dim(rows.start(i).Add(r)), rows.rows), p.Rows)
 		across(func(j ir.Dim) {
 			sum := g.Temp("vf", "*(vf *)(%s + %s)", sums, g.Dim(r.Sub(panel).Times(t.width).Add(j.Times(g.Lanes))))
-			g.Vector(j, p.columns, func(column ir.Dim) {
-				x := p.result(batch, row, column)
+			g.Vector(j, p.Columns, func(column ir.Dim) {
+				x := p.Result(batch, row, column)
 				g.Bind(s.Root, x, adjust(sum, r, x))
 				g.Finish(x)
 			})
@@ -122,7 +83,7 @@ func (g *generator) finishTile(s *codegen.Stage, p product, t tile, batch codege
 func (g *generator) product(s *codegen.Stage) {
 	n := s.Root.Def
 	left, right := n.Args[0], n.Args[1]
-	p := productOf(n)
+	p := codegen.ProductOf(n)
 	t := g.lowering.machine.chooseTile(p)
 	b := chooseBlocking(p, t, g.loops(p, left))
 	multiply := g.tileFunctions(b.rows, tileSpec{
@@ -140,8 +101,8 @@ func (g *generator) product(s *codegen.Stage) {
 	if b.splitColumns {
 		order = []int{1, 0}
 	}
-	g.parallel(s, slices.Concat(p.batch, ir.Permute(blocks, order)), func(task codegen.Index) {
-		batch, block := task[:len(p.batch)], ir.Permute(task[len(p.batch):], order)
+	g.parallel(s, slices.Concat(p.Batch, ir.Permute(blocks, order)), func(task codegen.Index) {
+		batch, block := task[:len(p.Batch)], ir.Permute(task[len(p.Batch):], order)
 		firstTile, firstPanel := block[0].Times(b.tilesPerTask), block[1].Times(b.panelsPerTask)
 		tileSize, kept := b.rows.height*t.width, int64(1)
 		if !b.chunks.Is(1) {
