@@ -97,15 +97,13 @@ func TestEveryFileOperationFails(t *testing.T) {
 		return reached
 	}
 
-	for _, killed := range []bool{false, true} {
-		n := 0
-		for reached := true; reached && !t.Failed(); n++ {
-			t.Run(fmt.Sprintf("killed=%v/%d", killed, n), func(t *testing.T) {
+	for name, killed := range map[string]bool{"once": false, "killed": true} {
+		t.Run(name, func(t *testing.T) {
+			for n, reached := 0, true; reached && !t.Failed(); n++ {
 				reached = false
-				reached = trial(t, fault(n, killed))
-			})
-		}
-		t.Logf("killed=%v: %d operations", killed, n-1)
+				t.Run(fmt.Sprint(n), func(t *testing.T) { reached = trial(t, fault(n, killed)) })
+			}
+		})
 	}
 }
 
