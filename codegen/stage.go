@@ -1,6 +1,10 @@
 package codegen
 
-import "modelc.dev/modelc/ir"
+import (
+	"slices"
+
+	"modelc.dev/modelc/ir"
+)
 
 // Finish prints the rest of the current stage's work at one step of its nest: the fused nodes and the stores.
 // A nest that computes the root itself must Bind it first. In a Row stage, FinishRow must have come before.
@@ -15,7 +19,7 @@ func (w *Writer) Finish(step Index) {
 // FinishRow prints the work of a Row stage that is done once for each row, with reduce giving the result of
 // each Reduce node. It reports whether anything is left for Finish to do along the row.
 func (w *Writer) FinishRow(row Index, reduce func(*ir.Node) Expr) (more bool) {
-	step := append(row[:len(row):len(row)], make(Index, len(w.stage.Row.Inner))...)
+	step := slices.Concat(row, make(Index, len(w.stage.Row.Inner)))
 	w.members(step, func(v *ir.Value, x Index, m *member) {
 		if !m.perRow {
 			more = more || w.stage.Stores[v] != nil

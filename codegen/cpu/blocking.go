@@ -161,7 +161,7 @@ func (b *blocking) cutDepth(loops []loop, limit int64) {
 			size = ir.Int(codegen.CeilDiv(n, codegen.CeilDiv(n, limit))).RoundUp(unroll)
 		}
 		pieces := last.count.CeilDiv(size).Max(ir.Int(1))
-		b.outer, b.inner = append(loops[:cut-1:cut-1], loop{pieces, last.stride.Mul(size)}), []loop{{size, last.stride}}
+		b.outer, b.inner = slices.Concat(loops[:cut-1], []loop{{pieces, last.stride.Mul(size)}}), []loop{{size, last.stride}}
 		b.chunkDepth, b.whole, b.ragged = size, last.count, pieces.Mul(size) != last.count
 	}
 	b.chunks = counts(b.outer).Elements()
