@@ -68,15 +68,10 @@ def parse() -> argparse.Namespace:
 
 
 def use_python_libraries() -> None:
-    """Lets modelc and its artifacts find NVRTC, cuBLASLt and cuDNN in the packages that PyTorch depends on."""
+    """Lets modelc find NVRTC in the packages that PyTorch depends on."""
     spec = importlib.util.find_spec("nvidia")
     roots = (spec.submodule_search_locations if spec else None) or []
-    found = [
-        str(path.parent)
-        for root in roots
-        for library in ("nvrtc", "cublasLt", "cudnn")
-        for path in sorted(Path(root).glob(f"*/lib/lib{library}.so.*"), reverse=True)
-    ]
+    found = [str(path.parent) for root in roots for path in sorted(Path(root).glob("*/lib/libnvrtc.so.*"))[::-1]]
     found += os.environ.get("LD_LIBRARY_PATH", "").split(":")
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, dict.fromkeys(found)))
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from bench.gpu_jobs import OURS, Job, Result
 
-# Relative L2 error against PyTorch in float32. A narrow type's limit only tells rounding from a wrong answer.
-LIMITS = {"f32": 1e-4, "f16": 0.1, "bf16": 0.1}
+# Relative L2 error against PyTorch in float32. PyTorch's own is 2e-3 in f16, and bf16 has three bits fewer.
+LIMITS = {"f32": 1e-4, "f16": 0.01, "bf16": 0.05}
 # By batch size, the least speed-ups over eager PyTorch and over the faster mode of torch.compile.
 TARGETS = {1: (2.0, 1.0), 32: (0.0, 0.9)}
 

@@ -27,6 +27,7 @@ Engine = Callable[[], Any]
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 MODES = {"compile": "default", "graphs": "reduce-overhead"}
 WARM_UP_CALLS = 4  # reduce-overhead records its graph in the second call, and replays it from the third
+CHECKED_CALLS = 4  # an artifact copies tensors that have moved, then uses them in place, records a graph and replays it
 TURN_CALLS, TURN_SECONDS = 5, 0.05  # a turn has at least this many timed calls, and lasts at least this long
 
 
@@ -116,9 +117,12 @@ class Worker:
         for seed, (batch, sequence) in reversed(list(enumerate(sizes))):
             args = self.inputs(batch, sequence, seed)
             want, named = self.model(*args), dict(zip(AXES[job.model], args, strict=True))
-            engine = bind(model, named, torch.full(want.shape, torch.nan, device=job.device))
-            self.synchronize()  # the artifact has a stream of its own
-            errors.append(self.error(engine, want))
+            output = torch.empty(want.shape, device=job.device)
+            engine = bind(model, named, output)
+            for _ in range(CHECKED_CALLS):
+                output.fill_(torch.nan)
+                self.synchronize()  # the artifact has a stream of its own
+                errors.append(self.error(engine, want))
         self.result.errors[OURS], self.engines[OURS] = float(np.max(errors)), engine  # unlike max, it keeps a NaN
         arrays: dict[str, Any] = {name: x.cpu().numpy() for name, x in named.items()}
         np.savez(Path(job.folder, "inputs.npz"), **arrays)
