@@ -58,6 +58,7 @@ func (m *modelFiles) open(path string) (importer.File, error) {
 		return nil, err
 	}
 	stamp.Settle()
+	digest.ExposeWrites(f.File)
 	m.unsettled = m.unsettled || !time.Now().After(stamp.Settles())
 	if m.stamps == nil {
 		m.stamps = digest.Snapshot{}

@@ -115,6 +115,30 @@ func TestEveryOutputIsMended(t *testing.T) {
 	}
 }
 
+// This is how numpy.memmap edits a checkpoint in place.
+func TestWritesThroughAMappingAreSeen(t *testing.T) {
+	useBackends(t)
+	n, home, dir := newNetwork(1, "Neg"), t.TempDir(), t.TempDir()
+	var system unix.Statfs_t
+	if must(t, unix.Statfs(home, &system)); system.Type == unix.TMPFS_MAGIC || system.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		t.Skip("this file system may hide such writes")
+	}
+	n.external = true
+	model := n.save(t, home)
+	file, err := os.OpenFile(filepath.Join(home, "model.data"), os.O_RDWR, 0)
+	must(t, err)
+	weights, err := unix.Mmap(int(file.Fd()), 0, 4, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	must(t, err)
+	must(t, file.Close())
+	defer func() { must(t, unix.Munmap(weights)) }()
+	for edit := range 3 {
+		weights[0]++
+		if rebuild(t, model, dir).PackedBytes == 0 {
+			t.Errorf("edit %d went unnoticed", edit)
+		}
+	}
+}
+
 func TestUnchangedModelWithOtherOptions(t *testing.T) {
 	useBackends(t)
 	model, dir := newNetwork(1, "Relu").save(t, t.TempDir()), t.TempDir()

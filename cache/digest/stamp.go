@@ -1,6 +1,7 @@
 package digest
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"time"
@@ -44,5 +45,17 @@ func (s Stamp) Settles() time.Time {
 func (s Stamp) Settle() {
 	if wait := time.Until(s.Settles()); wait <= s.Settles().Sub(time.Unix(0, s.Changed)) {
 		time.Sleep(wait)
+	}
+}
+
+// ExposeWrites makes the next write through a shared mapping of f, which is open only for reading, change its stamp.
+// The kernel notes just the first write to each page since the page was saved, so f is saved if it may have a writer.
+// That is slow for a new file, hence the lease, which fcntl(2) refuses while there is one.
+func ExposeWrites(f *os.File) {
+	switch _, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK); {
+	case err == nil:
+		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // releasing what is held cannot fail
+	case errors.Is(err, unix.EAGAIN):
+		_ = f.Sync() // a failure to save is the writer's to hear of
 	}
 }
