@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // ManifestFile is the manifest's name in an artifact's folder.
@@ -82,4 +84,19 @@ func Read(dir string) (*Manifest, error) {
 		return nil, fmt.Errorf("%s is not a manifest of modelc", path)
 	}
 	return m, nil
+}
+
+// Locate returns a path to the folder dir that filepath.Join can extend. Join drops "link/..", which the system
+// takes for the parent of the link's target.
+func Locate(dir string) string {
+	parts := strings.Split(dir, "/")
+	for i, part := range slices.Backward(parts) {
+		if part != ".." {
+			continue
+		}
+		if parent, err := filepath.EvalSymlinks(strings.Join(parts[:i+1], "/")); err == nil {
+			return filepath.Join(parent, filepath.Join(parts[i+1:]...))
+		}
+	}
+	return dir
 }

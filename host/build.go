@@ -22,6 +22,7 @@ import (
 // Build compiles a model into the folder o.Output. Unless it succeeds, the artifact that was there stays as it was.
 // The last event that emit gets is a Summary. Emit may be nil.
 func Build(ctx context.Context, o Options, emit func(Event)) error {
+	o.Output = artifact.Locate(o.Output)
 	s := newSession(o, emit)
 	err := s.run(ctx, s.build)
 	if s.summary.OK = err == nil; err != nil {

@@ -175,6 +175,23 @@ func TestLinkedFiles(t *testing.T) {
 	}
 }
 
+func TestParentOfALinkedFolder(t *testing.T) {
+	useBackends(t)
+	near, far, want := t.TempDir(), t.TempDir(), t.TempDir()
+	for checkpoint, home := range []string{near, far} {
+		n := newNetwork(uint64(checkpoint), "Neg")
+		n.external = true
+		n.save(t, home)
+	}
+	must(t, os.Mkdir(filepath.Join(far, "child"), 0o700))
+	must(t, os.Symlink(filepath.Join(far, "child"), filepath.Join(near, "link")))
+	model := filepath.Join(far, "model.onnx")
+	rebuild(t, model, want)
+	rebuild(t, near+"/link/../model.onnx", near+"/link/../out")
+	wantFiles(t, filepath.Join(far, "out"), readTree(t, want))
+	answer(t, model, near+"/link/../out")
+}
+
 // For a longer search: go test ./tests -run WarmEqualsCold -edits 1000 -edits.seed 2
 var (
 	editCount = flag.Int("edits", 20, "how many edits TestWarmEqualsCold makes")

@@ -29,6 +29,7 @@ type Runner struct {
 
 // Open loads the build that is in dir now. Later builds do not affect it.
 func Open(dir string, o Options) (*Runner, error) {
+	dir = artifact.Locate(dir)
 	m, err := artifact.Read(dir)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,6 @@ package onnx
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strconv"
 
 	"modelc.dev/modelc/importer"
@@ -43,7 +42,7 @@ type importing struct {
 // Import reads the model at path. The module has one entry, "main".
 func Import(path string, o importer.Options) (*ir.Module, error) {
 	im := &importing{path: path, options: o, files: map[string]importer.File{}, operators: operators()}
-	file, err := im.open(filepath.Clean(path))
+	file, err := im.open(path)
 	if err != nil {
 		return nil, err
 	}

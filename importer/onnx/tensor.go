@@ -144,8 +144,8 @@ func (im *importing) externalData(t *tensor, size int64) *io.SectionReader {
 		return n
 	}
 	offset, length := number("offset", 0), number("length", size)
-	path := filepath.Join(filepath.Dir(im.path), location)
-	file, err := im.open(path)
+	folder, _ := filepath.Split(im.path) // not cleaned, since "link/.." is the parent of the link's target
+	file, err := im.open(folder + filepath.Clean(location))
 	if err != nil {
 		ir.Failf("cannot open its external data %q, which belongs beside the model: %w", location, err)
 	}
