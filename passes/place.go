@@ -204,9 +204,14 @@ func (b *Backend) ask(nodes []*ir.Node) (map[*ir.Node]string, error) {
 func (b *Backend) whyNotCovered(n *ir.Node) string {
 	if b.lists(n) {
 		for _, v := range slices.Concat(n.Args, n.Results) {
-			if !slices.Contains(b.DTypes, v.DType) {
-				return fmt.Sprintf("type %v is not supported", v.DType)
+			if slices.Contains(b.DTypes, v.DType) {
+				continue
 			}
+			reason := fmt.Sprintf("type %v is not supported", v.DType)
+			if (v.DType == ir.F16 || v.DType == ir.BF16) && slices.Contains(b.DTypes, ir.F32) {
+				reason += "; export the model in float32, or choose a --backend that has the type"
+			}
+			return reason
 		}
 	}
 	return ir.Name(n.Op) + " is not implemented"

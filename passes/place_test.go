@@ -141,3 +141,14 @@ func TestErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusedHalfTypeGivesAdvice(t *testing.T) {
+	var b ir.Builder
+	m := module(b.Func(b.Cast(b.Param(ir.Type{DType: ir.F16, Shape: ir.Fixed(4)}), ir.F32)))
+	single := fusing("npu")
+	single.DTypes = []ir.DType{ir.F32}
+	const want = "npu: type f16 is not supported; export the model in float32"
+	if _, _, err := Run(m, Options{Backends: []Backend{single}}); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
