@@ -57,7 +57,7 @@ type pass struct {
 var pipeline = []pass{
 	{"inline", inlineCalls},
 	{"constants", sinkConstants},
-	{"simplify", rules(shrinkOperands, absorbPadding)},
+	{"simplify", rules(shrinkOperands, absorbPadding, outerProduct)},
 	{"composites", rules(matchLinear, matchGelu, matchLayerNorm, matchSoftmax, scoresInPlace)},
 	{"attention", rules(matchAttention)},
 	{"layout", rules(sinkTranspose)},

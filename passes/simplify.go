@@ -51,6 +51,15 @@ func absorbPadding(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
 	return r.Apply(conv, r.Transpose(padded.Def.Args[0], perm...), args[1], args[2])
 }
 
+// outerProduct replaces a MatMul that sums nothing. Rotary embeddings spell positions times frequencies so, and
+// their angles would not survive the rounding that a backend may apply to a contraction's operands.
+func outerProduct(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
+	if !is[ir.MatMul](n.Op) || !args[0].Shape[args[0].Rank()-1].Is(1) {
+		return nil
+	}
+	return r.Apply(ir.Mul, args...)
+}
+
 // reshapeForTranspose replaces a Transpose that leaves the elements in their order.
 func reshapeForTranspose(r *rewriter, n *ir.Node, args []*ir.Value) *ir.Value {
 	if op, ok := n.Op.(ir.Transpose); ok && keepsOrder(args[0].Shape, op.Perm) {
