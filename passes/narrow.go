@@ -105,6 +105,7 @@ const (
 	unbounded kind = iota // as a mask, a position, an exponential or a variance may be
 	hidden                // a layer's result, or one that went on only through ops that keep its scale
 	total                 // a sum of hidden values, which is hidden again once it is divided
+	fraction              // a probability or a gate, which rounding to 0 or 1 would rob of its logarithm
 )
 
 // maxModest is the greatest literal that leaves a value hidden. Activations use up to 6; masks start at 10,000.
@@ -129,15 +130,17 @@ func (k kinds) learn(f *ir.Func) {
 
 func (k kinds) of(n *ir.Node) kind {
 	switch op := n.Op.(type) {
-	case ir.Linear, ir.Conv, ir.Attention, ir.LayerNorm, ir.Softmax:
+	case ir.Linear, ir.Conv, ir.Attention, ir.LayerNorm:
 		return hidden
+	case ir.Softmax, ir.Sigmoid:
+		return fraction
 	case ir.MatMul:
 		return k.keeps(n.Args, nil)
 	case ir.Reduce:
 		return k.combined(op.Combine, n.Args)
 	case ir.Pool:
 		return k.combined(op.Combine, n.Args)
-	case ir.Reshape, ir.Transpose, ir.Broadcast, ir.Slice, ir.Gather, ir.Gelu, ir.Sigmoid:
+	case ir.Reshape, ir.Transpose, ir.Broadcast, ir.Slice, ir.Gather, ir.Gelu:
 		return k[n.Args[0]]
 	case ir.Pad, ir.Concat:
 		return k.keeps(n.Args, nil)
@@ -187,13 +190,18 @@ func (k kinds) elementwise(op ir.Elementwise, args []*ir.Value) kind {
 	return unbounded
 }
 
-// keeps returns hidden if one of args is, and the others are hidden, modest literals or, if it is set, harmless.
+// keeps returns hidden if one of args is, or else fraction if one is, provided that each of the others is one of
+// those, a modest literal or, if it is set, harmless.
 func (k kinds) keeps(args []*ir.Value, harmless func(*ir.Value) bool) kind {
 	result := unbounded
 	for _, a := range args {
 		switch literal, isLiteral := a.Op().(ir.Literal); {
 		case k[a] == hidden:
 			result = hidden
+		case k[a] == fraction:
+			if result != hidden {
+				result = fraction
+			}
 		case isLiteral && math.Abs(literal.Float) <= maxModest:
 		case isLiteral || harmless == nil || !harmless(a):
 			return unbounded
