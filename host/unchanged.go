@@ -12,14 +12,11 @@ import (
 	"modelc.dev/modelc/cache/digest"
 )
 
-// thisProgram leads to the file that is running, even after another has taken its name.
-const thisProgram = "/proc/self/exe"
-
 // A receipt says what a build read and what it left. While all of that is as it was, the same build would
 // change nothing, and is answered without opening the model.
 type receipt struct {
 	Tools string // the digest of the identities of the backends and the C compiler
-	// Stamps are of this program, the model's files, the system's headers and the shards.
+	// Stamps are of the model's files, the system's headers and the shards.
 	Stamps digest.Snapshot
 	// Seal covers the other outputs. Those are small, and too new for their stamps to be trusted.
 	Seal artifact.Seal
@@ -37,7 +34,7 @@ func (s *session) receiptKey() (cache.Key, bool) {
 	o := s.Options
 	o.Jobs, o.Explain, o.MaxCompiles, o.Remote = unset.Jobs, unset.Explain, unset.MaxCompiles, unset.Remote
 	dir, err := os.Getwd()
-	key := cache.NewKey("build").With("folder", dir).With("boot", pack.Boot()).
+	key := cache.NewKey("build").With("folder", dir).WithKey(pack.Writer()).
 		WithDigest("options", digest.Of(fmt.Appendf(nil, "%#v", o)))
 	return key, err == nil && s.Module == nil && !s.Verify && !s.Remote.Upload
 }
@@ -88,10 +85,10 @@ func (s *session) unchanged() bool {
 func (s *session) leaveReceipt(folder *artifact.Folder, shards digest.Snapshot) {
 	key, usable := s.receiptKey()
 	tools, err := s.tools()
-	r := receipt{Tools: tools, Stamps: digest.TakeSnapshot(thisProgram)}
-	if !usable || err != nil || s.files.unsettled || r.Stamps[thisProgram] == (digest.Stamp{}) {
+	if !usable || err != nil || s.files.unsettled {
 		return
 	}
+	r := receipt{Tools: tools, Stamps: digest.Snapshot{}}
 	maps.Copy(r.Stamps, s.executor.Headers())
 	for _, stamp := range r.Stamps {
 		if !s.began.After(stamp.Settles()) {

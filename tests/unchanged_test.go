@@ -169,8 +169,9 @@ func TestUnchangedModelWithOtherTools(t *testing.T) {
 	for name, text := range files {
 		install(name, text)
 	}
+	var summary string
 	run := func() {
-		succeed(t, nil, "env", "MODELC_PLUGIN_PATH="+tools, "CC="+filepath.Join(tools, "cc"),
+		summary = succeed(t, nil, "env", "MODELC_PLUGIN_PATH="+tools, "CC="+filepath.Join(tools, "cc"),
 			filepath.Join(tools, "modelc"), "build", model, "-o", dir, "--json")
 	}
 	run()
@@ -180,6 +181,9 @@ func TestUnchangedModelWithOtherTools(t *testing.T) {
 		}
 		if install(name, files[name]+"\n"); !reads(t, model, run) {
 			t.Errorf("a change to %s went unnoticed", name)
+		}
+		if kept := strings.Contains(summary, `"packed_bytes":0,`); kept == (name == "modelc") {
+			t.Errorf("only another modelc must pack the weights again, and after a change to %s: %s", name, summary)
 		}
 	}
 }

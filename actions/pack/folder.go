@@ -24,16 +24,17 @@ type folder struct {
 	cache *cache.Cache
 }
 
-// Boot returns what tells this run of the system from others, or "" where nothing does. Shards are not synced,
-// which would cost more than packing them, so after a power cut one may have its stamp but not its bytes.
-// A shard's stamp therefore counts only until the system restarts.
-var Boot = sync.OnceValue(func() string {
+// Writer returns the lines of a key that last as long as a shard's stamp vouches for its bytes: until the system
+// restarts or this program is replaced. Shards are not synced, which would cost more than packing them, so after a
+// power cut one may have its stamp but not its bytes. And another modelc may evaluate a weight differently.
+var Writer = sync.OnceValue(func() cache.Key {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
-	return string(boot)
+	program := stampAt("/proc/self/exe")                      // what is running, even after another file has taken its name
+	return cache.Key{}.With("boot", string(boot)).With("program", fmt.Sprint(program))
 })
 
 func (f folder) receipt(shard plan.Shard, stamp digest.Stamp) cache.Key {
-	return cache.NewKey("shard").With("name", shard.Name).With("stamp", fmt.Sprint(stamp)).With("boot", Boot())
+	return cache.NewKey("shard").With("name", shard.Name).With("stamp", fmt.Sprint(stamp)).WithKey(Writer())
 }
 
 func stampAt(path string) digest.Stamp { return digest.TakeSnapshot(path)[path] }

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// version is in every shard's name. Change it when the same tensor would be packed to other bytes,
-	// which includes a change to the evaluator's arithmetic.
+	// version is in every shard's name. Change it when the same tensor would be packed to other bytes, so that
+	// copies of shards stay apart. Builds do not rely on that; see Writer.
 	version = "2"
 	// largeBytes is the size from which a tensor has its own shard. It keeps the common shard, which a change
 	// to any bias rewrites, to a few megabytes in ResNet-50 and BERT-base.
@@ -45,7 +45,7 @@ type Options struct {
 // A Result describes the packed weights.
 type Result struct {
 	Index plan.Index
-	Files digest.Snapshot // the shards, which have these stamps only while they are untouched; see Boot
+	Files digest.Snapshot // the shards, which have these stamps only while they are untouched; see Writer
 	// Written counts the shards that were not there already, and WrittenBytes is their size.
 	Written      int
 	WrittenBytes int64
