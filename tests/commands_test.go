@@ -55,7 +55,7 @@ func TestRun(t *testing.T) {
 		{[]string{"--input", "typo=" + ints(1)}, 1, `"typo"`},
 		{[]string{"--input", "x=" + floats([]int64{1, 3}, 1, 2, 3)}, 1, "f32[batch,2]"},
 		{[]string{"--input", "ids=" + floats([]int64{2}, 0.5, 1)}, 1, `"ids" must be i64[batch], not f32[2]`},
-		{[]string{"--input", "ids=" + ints(0, 3)}, 1, "out of range"},
+		{[]string{"--input", "ids=" + ints(0, 3)}, 1, "): gather "},
 		{[]string{"--inputs", ints(1)}, 1, "array.npy"},
 		{[]string{"--signature", "other"}, 1, `it has ["main"]`},
 		{[]string{"--weights", t.TempDir()}, 1, "weights"},

@@ -58,7 +58,7 @@ func (r *Runner) Bench(inputs map[string]ir.Tensor, o BenchOptions) (*Timing, er
 	defer call.Close()
 
 	if _, err := repeat(call, warmupRuns, o.Warmup); err != nil {
-		return nil, err
+		return nil, r.withLabel(err)
 	}
 	if o.Runs > 0 {
 		o.Duration = 0

@@ -4,7 +4,9 @@ package runner
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"modelc.dev/modelc/artifact"
 	"modelc.dev/modelc/ir"
@@ -76,11 +78,31 @@ func (r *Runner) Run(inputs map[string]ir.Tensor) ([]ir.Tensor, error) {
 	}
 	results, err := r.model.Run(r.index, args)
 	if err != nil {
-		return nil, err
+		return nil, r.withLabel(err)
 	}
 	outputs := make([]ir.Tensor, len(results))
 	for i, t := range results {
 		outputs[i] = ir.Tensor{DType: ir.DType(t.DType), Shape: t.Shape, Data: t.Data}
 	}
 	return outputs, nil
+}
+
+// failedLaunch matches how the runtime ends a kernel's failure. The library holds no labels, so it gives a number.
+var failedLaunch = regexp.MustCompile(`\(in launch (\d+)\)$`)
+
+// withLabel adds to the failure of a launch what the manifest says of it.
+func (r *Runner) withLabel(err error) error {
+	match := failedLaunch.FindStringSubmatch(err.Error())
+	if match == nil {
+		return err
+	}
+	i, bad := strconv.Atoi(match[1])
+	if bad != nil || i >= len(r.Manifest.Launches) {
+		return err
+	}
+	launch := r.Manifest.Launches[i]
+	if launch.Source == "" {
+		return fmt.Errorf("%w: %s %s", err, launch.Ops, launch.Shapes)
+	}
+	return fmt.Errorf("%w: %s %s, from %q", err, launch.Ops, launch.Shapes, launch.Source)
 }
