@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"modelc.dev/modelc/importer/onnx/onnxtest"
 	"modelc.dev/modelc/internal/testenv"
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
@@ -60,6 +61,15 @@ func TestWhichGPUs(t *testing.T) {
 	broken := t.TempDir()
 	succeeds(t, os.WriteFile(filepath.Join(broken, "libcuda.so.1"), nil, 0o600)) // hides the system's
 	m.with("LD_LIBRARY_PATH="+broken).refuses("needs an NVIDIA GPU, and NVIDIA's driver is not installed", run...)
+}
+
+func TestTooLittleSharedMemory(t *testing.T) {
+	t.Parallel()
+	m, d := newMachine(t).with("STANDIN_ARCH=120"), newDraft(1, onnxtest.Input("x", ir.F32, 1, 70, 256))
+	scores := d.op("MatMul", nil, "x", d.op("Transpose", attributes{"perm": []int{0, 2, 1}}, "x"))
+	model, inputs := d.model(d.op("MatMul", nil, d.op("Softmax", nil, scores), "x")), map[string]ir.Tensor{"x": d.floats(1, 70, 256)}
+	m.refuses("add sm_120 to the build's --target", m.runCommand(m.build(model), inputs)...)
+	m.check(m.build(model, "--target", "sm_90,sm_120"), "f32", inputs)
 }
 
 // First only the input fits the driver's pinned memory, and then not even that.

@@ -37,8 +37,9 @@ static int load_module(const gpu *g, kernel *k, char *message) {
     const blob_launch *s = &k->launches[i];
     TRY(CUDA(cuModuleGetFunction, &k->functions[i], module, k->blob + s->name));
     if (s->shared == 0) continue;
-    char doing[96];
-    snprintf(doing, sizeof doing, "cuFuncSetAttribute for %" PRId64 " bytes of shared memory on sm_%d", s->shared, g->arch);
+    char doing[160];
+    snprintf(doing, sizeof doing, "a kernel needs %" PRId64 " bytes of shared memory; if this GPU has less, add sm_%d to the "
+                                  "build's --target: cuFuncSetAttribute", s->shared, g->arch);
     unsigned allowed = g->cuFuncSetAttribute(k->functions[i], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)s->shared);
     TRY(cuda_status(g, doing, allowed, message));
   }
