@@ -56,6 +56,9 @@ func Open(ctx context.Context, dir, name string) (*Folder, error) {
 // Close lets other builds in. Without a Commit, the artifact that was there stays as it was.
 func (f *Folder) Close() error { return f.lock.Close() }
 
+// Held returns the name of the artifact that the folder held when it was opened, or "".
+func (f *Folder) Held() string { return f.ledger.name }
+
 // Weights returns the folder that the build's shards go into.
 func (f *Folder) Weights() string { return f.path(WeightsDir(f.name)) }
 

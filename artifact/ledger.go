@@ -33,6 +33,7 @@ type claim struct {
 // A ledger tells the files that builds wrote to a folder from the user's. Its paths are relative to the folder.
 type ledger struct {
 	dir               string
+	name              string // of the artifact that is there, if any
 	current, previous []string
 	ours              map[string]bool
 }
@@ -41,6 +42,7 @@ func readLedger(dir string) (*ledger, error) {
 	l := &ledger{dir: dir, ours: map[string]bool{}}
 	var manifest struct {
 		Format int      `json:"modelc_format"`
+		Name   string   `json:"name"`
 		Files  []string `json:"files"`
 	}
 	switch text, err := disk.ReadFile(l.path(ManifestFile)); {
@@ -50,7 +52,7 @@ func readLedger(dir string) (*ledger, error) {
 	case json.Unmarshal(text, &manifest) != nil || manifest.Format == 0:
 		return nil, fmt.Errorf("%s is damaged, or modelc did not write it; move it, or choose another folder", l.path(ManifestFile))
 	}
-	l.current = manifest.Files
+	l.name, l.current = manifest.Name, manifest.Files
 
 	previous, err := disk.ReadFile(l.path(previousFile))
 	if unlessGone(err) != nil {

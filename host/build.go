@@ -97,6 +97,9 @@ func (s *session) build(ctx context.Context) error {
 	if _, err := folder.Commit(contents); err != nil {
 		return err
 	}
+	if old := folder.Held(); old != "" && old != name {
+		s.send(Warning{fmt.Sprintf("%s has replaced %q in %s, whose files a later build will remove; to have both, give each its own folder", name, old, s.Output)})
+	}
 	s.remember(cut)
 	s.update(func() { s.summary.Library = filepath.Join(s.Output, "lib"+name+".so") })
 	s.leaveReceipt(folder, shards)

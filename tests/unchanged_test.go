@@ -152,6 +152,17 @@ func TestUnchangedModelWithOtherOptions(t *testing.T) {
 	}
 }
 
+func TestReplacingAnotherModelWarns(t *testing.T) {
+	useBackends(t)
+	model, dir := newNetwork(1, "Relu").save(t, t.TempDir()), t.TempDir()
+	for i, name := range []string{"encoder", "decoder", "decoder"} {
+		r := execute(t, nil, modelc(t, "build", model, "-o", dir, "--name", name, "--verify")...)
+		if r.status != 0 || strings.Contains(r.stderr, "has replaced") != (i == 1) {
+			t.Errorf("build %d: %+v", i, r)
+		}
+	}
+}
+
 func TestUnchangedModelWithOtherTools(t *testing.T) {
 	tools, model, dir := t.TempDir(), newNetwork(1, "Relu").save(t, t.TempDir()), t.TempDir()
 	program, err := os.ReadFile(modelc(t)[0])
