@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"fmt"
 	"slices"
 
 	"modelc.dev/modelc/ir"
@@ -42,9 +43,17 @@ func (w *Writer) fold(n *ir.Node, x Index) Expr {
 	// window combines term over the taps of a window that fall inside the first operand.
 	window := func(combine ir.Elementwise, win ir.Window, size ir.Shape, term func(tap, pixel Index) Expr) Expr {
 		return over(combine, size, func(tap Index) Expr {
-			pixel := Tap(win, x[1:last], tap)
+			pixel, image := Tap(win, x[1:last], tap), n.Args[0].Shape[1:last]
+			inside := w.Within(pixel, image)
+			if w.SIMT && inside != "" && ir.Int(1).AtMost(image.Elements()) { // without branches, all taps load at once
+				exists := w.Temp("bool", "%s", inside)
+				for i, position := range pixel {
+					pixel[i] = w.Let(fmt.Sprintf("%s ? %s : 0", exists, w.Dim(position)), image[i])
+				}
+				return w.Apply(ir.Select, d, exists, term(tap, slices.Concat(x[:1], pixel)), w.Literal(combine.Identity(d)))
+			}
 			e := w.variable(n.Results[0], x, combine.Identity(d))
-			w.If(w.Within(pixel, n.Args[0].Shape[1:last]), func() { w.Assign(e, term(tap, slices.Concat(x[:1], pixel)), d) })
+			w.If(inside, func() { w.Assign(e, term(tap, slices.Concat(x[:1], pixel)), d) })
 			return e
 		})
 	}

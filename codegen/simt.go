@@ -122,8 +122,7 @@ func All(conditions ...string) string {
 
 func (w *Writer) storeGuarded(b *Buffer, v *ir.Value, x Index) {
 	d, offset := v.DType, x.Offset(v.Shape)
-	wideStore := d == ir.F32 || IsHalf(d)
-	if w.varies(x...) && !(wideStore && w.wide(offset)) {
+	if w.varies(x...) && (d != ir.F32 && !IsHalf(d) || !w.wide(offset)) {
 		w.eachLane(func() { w.storeGuarded(b, v, x) })
 		return
 	}

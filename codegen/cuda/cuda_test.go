@@ -2,6 +2,7 @@ package cuda_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"modelc.dev/modelc/codegen/cuda"
 	"modelc.dev/modelc/ir"
 	"modelc.dev/modelc/ir/eval"
 	"modelc.dev/modelc/ir/irtest"
@@ -17,7 +19,12 @@ import (
 	"modelc.dev/modelc/plugins/sdk"
 )
 
-func TestMain(m *testing.M) { irtest.Main(m) }
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.checks", "25"); err != nil { // each is a run of a C++ compiler
+		panic(err)
+	}
+	irtest.Main(m)
+}
 
 // configs take each way of multiplying: plain cores, warpgroups, and the tensor cores of single warps.
 var configs = []sdk.Config{{Target: "sm_90", Precision: "f32"}, {Target: "sm_90", Precision: "f16"}, {Target: "sm_86", Precision: "bf16"}}
@@ -85,6 +92,20 @@ func TestKernels(t *testing.T) {
 	}
 }
 
+// It changes the generator's tables, so it runs alone. A depth that is known only at run time is not split,
+// and this one goes round the longest ring of stages.
+func TestEveryTile(t *testing.T) {
+	h, sizes := gputest.NewHarness(t), []int64{700}
+	f := parse(t, "%a: f32[131,s0], %b: f32[s0,264]", "%y = matmul %a, %b")
+	cuda.EachTile(func(half bool) {
+		config := configs[0]
+		if half {
+			config = configs[1]
+		}
+		h.Check(t, config, f, sizes, inputs(f, sizes))
+	})
+}
+
 func TestFullyMaskedRows(t *testing.T) {
 	t.Parallel()
 	h, sizes := gputest.NewHarness(t), []int64{4, 100}
@@ -105,7 +126,7 @@ func TestIndexOutOfRange(t *testing.T) {
 	t.Parallel()
 	h, f := gputest.NewHarness(t), parse(t, "%x: f32[4,16], %i: i64[2]", "%y = gather %x, %i")
 	for _, index := range []int64{4, -5, 1 << 32, math.MinInt64} {
-		args := append(inputs(f, nil)[:1], eval.FromInts(ir.I64, []int64{2}, []int64{-4, index}))
+		args := []ir.Tensor{inputs(f, nil)[0], eval.FromInts(ir.I64, []int64{2}, []int64{-4, index})}
 		if _, err := h.Run(configs[0], f, nil, args); !errors.Is(err, eval.ErrIndex) {
 			t.Errorf("index %d: got %v, want the error for a bad index", index, err)
 		}

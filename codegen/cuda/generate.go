@@ -9,10 +9,14 @@ import (
 	"modelc.dev/modelc/ir"
 )
 
+const warp = 32
+
+// Schedules are chosen for the H100. Those that fill it fill smaller devices too.
 const (
-	warp = 32
-	// processors is the H100's count. Schedules that fill it fill smaller devices too.
-	processors = 132
+	processors         = 132
+	processorRegisters = 64 << 10
+	processorShared    = 228 << 10 // bytes
+	reservedShared     = 1 << 10   // what the system takes of that for each block
 )
 
 // Generate prints f.
@@ -28,7 +32,7 @@ func Generate(f *ir.Func, o Options) (*Kernel, error) {
 		for _, s := range g.Stages {
 			g.stage(s)
 		}
-		k = &Kernel{prelude(g.instructions) + g.Source(), g.Sizes, g.steps, g.Scratch, l.recipes}
+		k = &Kernel{prelude(g.instructions) + g.Source(), g.Sizes, g.launches, g.Scratch, l.recipes}
 	})
 	return k, err
 }
@@ -38,11 +42,10 @@ type target struct {
 	operand ir.DType // of contractions
 	chunk   int64    // how many operands make 16 bytes, which is also the length of a vector
 	shared  int64    // the most bytes of shared memory that a block may have
-	tuning  map[string]string
 }
 
 func newTarget(o Options) target {
-	t := target{operand: o.Precision, chunk: Alignment / o.Precision.Size(), shared: 227 << 10, tuning: o.Tuning}
+	t := target{operand: o.Precision, chunk: Alignment / o.Precision.Size(), shared: processorShared - reservedShared}
 	for _, arch := range o.Archs { // the CUDA programming guide's table of compute capabilities
 		switch arch {
 		case 90, 100:
@@ -55,12 +58,12 @@ func newTarget(o Options) target {
 	return t
 }
 
-func (t target) tensorCores() bool { return t.operand != ir.F32 }
+func (d target) tensorCores() bool { return d.operand != ir.F32 }
 
 type generator struct {
 	*codegen.Writer
 	target
-	steps        []Step
+	launches     []*Launch
 	instructions []string // definitions that only some kernels need
 }
 
@@ -91,13 +94,13 @@ type grid struct {
 	enabled         *ir.Dim // if set, 1 for the sizes at which the kernel runs and 0 for others
 }
 
-// launch prints a kernel and adds the step that runs it. Body must call await before it reads an activation.
+// launch prints a kernel and adds its launch. Body must call await before it reads an activation.
 func (g *generator) launch(s *codegen.Stage, kind string, r grid, body func(block codegen.Index, thread ir.Dim)) {
-	step := &Launch{fmt.Sprintf("%s%d", kind, len(g.steps)), r.blocks.Elements(), r.threads, r.shared}
+	launch := &Launch{fmt.Sprintf("%s%d", kind, len(g.launches)), r.blocks.Elements(), r.threads, r.shared}
 	if r.enabled != nil {
-		step.Blocks = step.Blocks.Mul(*r.enabled)
+		launch.Blocks = launch.Blocks.Mul(*r.enabled)
 	}
-	g.steps = append(g.steps, step)
+	g.launches = append(g.launches, launch)
 	var params []string
 	for _, b := range g.Buffers {
 		// Only weights are restricted: a load through such a pointer may be moved ahead of the wait.
@@ -111,36 +114,15 @@ func (g *generator) launch(s *codegen.Stage, kind string, r grid, body func(bloc
 	for i := range g.Sizes {
 		params = append(params, fmt.Sprintf("i64 s%d", i))
 	}
-	header := fmt.Sprintf(`extern "C" __global__ void __launch_bounds__(%d, %d) %s(%s)`, r.threads, r.resident, step.Name, strings.Join(params, ", "))
+	header := fmt.Sprintf(`extern "C" __global__ void __launch_bounds__(%d, %d) %s(%s)`, r.threads, r.resident, launch.Name, strings.Join(params, ", "))
 	g.Function(s, header, func() {
 		for _, b := range g.Buffers {
 			if b.Operand < 0 {
 				g.Linef("%s *const %s = (%[1]s *)(scratch + %[3]s);", codegen.CType(b.Type.DType), b.Name, g.Dim(b.Offset))
 			}
 		}
-		if len(g.steps) == 1 || kind == "product" {
-			g.prefetch(r)
-		}
 		body(g.Digits(g.Let("blockIdx.x", r.blocks.Elements()), r.blocks), g.Let("threadIdx.x", ir.Int(r.threads)))
 	})
-}
-
-// prefetch starts to bring weights into the second-level cache while the kernel before still runs. It leaves out those
-// that are more than a few lines for each thread, such as the table of an embedding.
-func (g *generator) prefetch(r grid) {
-	const line = 128
-	linesEach := int64(4)
-	fmt.Sscan(g.tuning["prefetch"], &linesEach)
-	threads := min(codegen.Estimate(r.blocks.Elements()), processors) * r.threads
-	me := g.Temp("u64", "(u64)blockIdx.x * %d + threadIdx.x", r.threads)
-	for _, b := range g.Buffers {
-		bytes, fixed := b.Type.Bytes().Const()
-		if lines := codegen.CeilDiv(bytes, line); g.isWeight(b) && fixed && (lines <= linesEach*threads || linesEach < 0 && lines < threads/8) {
-			for first := int64(0); first < lines; first += threads {
-				g.Linef("if (%s < %d) prefetch((const char *)%s + (%[1]s + %[4]d) * %d);", me, min(lines-first, threads), b.Name, first, line)
-			}
-		}
-	}
 }
 
 func (g *generator) isWeight(b *codegen.Buffer) bool {
@@ -189,8 +171,7 @@ func (g *generator) repeat(name string, count int64, body func()) {
 
 // partly is repeat for a body of the given number of instructions, unrolled only as far as suits the instruction cache.
 func (g *generator) partly(name string, count, instructions int64, body func()) {
-	budget := int64(1024)
-	fmt.Sscan(g.tuning["unroll"], &budget)
+	const budget = 1024 // on an H100, half and twice as many were both slower
 	g.Linef("#pragma unroll %d", min(max(budget/instructions, 1), count))
 	g.Block(fmt.Sprintf("for (i32 %s = 0; %[1]s < %d; %[1]s++)", name, count), body)
 }

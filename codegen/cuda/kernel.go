@@ -15,8 +15,6 @@ type Options struct {
 	Archs []int
 	// Precision is F32, or the type to which the operands of contractions are rounded: F16 or BF16.
 	Precision ir.DType
-	// Tuning overrides choices of the generator.
-	Tuning map[string]string
 }
 
 // A Kernel is generated source, with what it expects of its caller. See sdk.Kernel.
@@ -27,9 +25,6 @@ type Kernel struct {
 	Scratch  ir.Dim
 	Recipes  []*ir.Func
 }
-
-// Step is another name for a launch.
-type Step = *Launch
 
 // A Launch runs an extern "C" __global__ function of the source. Every such function takes a pointer for each of
 // the partition's parameters and results, the scratch memory, a pointer to an int that it sets to 1 if it meets

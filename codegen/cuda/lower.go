@@ -16,14 +16,14 @@ const (
 	attentionNest
 )
 
-func (t target) nestOf(n *ir.Node) nest {
+func (d target) nestOf(n *ir.Node) nest {
 	empty := slices.ContainsFunc(n.Args, func(a *ir.Value) bool { return a.Shape.Elements().Is(0) })
 	if ir.ClassOf(n.Op) != ir.ClassContraction || wide(n.Results[0].DType) != ir.F32 || empty {
 		return plainNest
 	}
 	switch op := n.Op.(type) {
 	case ir.Attention:
-		if _, fits := t.attentionTile(n); fits {
+		if _, fits := d.attentionTile(n); fits {
 			return attentionNest
 		}
 		return plainNest

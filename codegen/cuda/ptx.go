@@ -41,7 +41,6 @@ func prelude(more []string) string {
 	}
 	define("void copy_async(void *to, const void *from, bool valid)",
 		`asm volatile("cp.async.cg.shared.global [%%0], [%%1], 16, %%2;" :: "r"(shared_address(to)), "l"(from), "r"(valid ? 16 : 0) : "memory");`)
-	define("void prefetch(const void *p)", `asm volatile("prefetch.global.L2 [%%0];" :: "l"(p));`)
 	define("void copy_commit()", `asm volatile("cp.async.commit_group;" ::: "memory");`)
 	b.WriteString("template <int N> ")
 	define("void copy_wait()", `asm volatile("cp.async.wait_group %%0;" :: "n"(N) : "memory");`)

@@ -14,10 +14,9 @@ type tileCopy struct {
 	// source returns the operand's element at a position along a line, and the condition that both exist.
 	source func(line, position ir.Dim) (codegen.Index, string)
 	// stride is the bytes from line to line. If it is swizzled, chunk c of line r is at c ^ r%8.
-	stride   int64
-	swizzled bool
-	// interleave, if set, is how many consecutive lines of the operand a thread is to get. See sourceLine.
-	interleave int64
+	stride      int64
+	swizzled    bool
+	interleaved bool // see sourceLine
 }
 
 func (c tileCopy) bytes() int64 { return c.lines * c.stride }
@@ -26,10 +25,10 @@ func (c tileCopy) bytes() int64 { return c.lines * c.stride }
 // columns of a product, a thread gets the sums of every fourth pair from tensor cores, or else of every eighth line.
 // The order makes those neighbours in the result, so that they are a vector.
 func (g *generator) sourceLine(c tileCopy, line ir.Dim) ir.Dim {
-	if c.interleave == 0 {
+	if !c.interleaved {
 		return line
 	}
-	run := c.interleave / 4
+	run := g.Lanes / 4
 	x := g.Unflatten(line, ir.Fixed(c.lines/warp, 4, 8/run, run))
 	return g.name(codegen.Index{x[0], x[2], x[1], x[3]}.Offset(ir.Fixed(c.lines/warp, 8/run, 4, run)), ir.Int(c.lines))
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"modelc.dev/modelc/codegen/cuda"
@@ -27,8 +28,11 @@ func optionsOf(config sdk.Config) (cuda.Options, error) {
 	if precision != ir.F32 && precision != ir.F16 && precision != ir.BF16 {
 		return cuda.Options{}, fmt.Errorf("precision %s is not supported; use f32, f16 or bf16", config.Precision)
 	}
+	if len(config.Options) > 0 {
+		return cuda.Options{}, fmt.Errorf("unknown option %q; this backend has none", slices.Min(slices.Collect(maps.Keys(config.Options))))
+	}
 	archs, err := parseTarget(config.Target)
-	return cuda.Options{Archs: archs, Precision: precision, Tuning: config.Options}, err
+	return cuda.Options{Archs: archs, Precision: precision}, err
 }
 
 // Describe implements sdk.Backend.

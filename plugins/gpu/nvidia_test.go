@@ -57,6 +57,45 @@ func TestRealModelsCompile(t *testing.T) {
 			if got := imagesIn(library); !maps.Equal(got, want) {
 				t.Errorf("the library holds %v, want %v", got, want)
 			}
+			checkWaits(t, library)
+		})
+	}
+}
+
+// checkWaits checks that each kernel in a library's PTX waits for the one before it, ahead of its first store and of
+// its first load that is not of a weight. Stand-ins run one kernel at a time, so they would not show such a race.
+func checkWaits(t *testing.T, library []byte) {
+	t.Helper()
+	access := regexp.MustCompile(`\s(ld|st)\.global\S*`)
+	for _, kernel := range bytes.Split(library, []byte(".visible .entry "))[1:] {
+		kernel, _, _ = bytes.Cut(kernel, []byte{0})
+		name, _, _ := bytes.Cut(kernel, []byte("("))
+		before, _, waits := bytes.Cut(kernel, []byte("griddepcontrol.wait"))
+		if !waits {
+			t.Errorf("%s does not wait", name)
+		}
+		for _, instruction := range access.FindAll(before, -1) {
+			if !bytes.Contains(instruction, []byte(".nc")) { // only weights are const and restricted
+				t.Errorf("%s has %s before its wait", name, instruction)
+			}
+		}
+	}
+}
+
+// Each real model is compiled at one precision, and the kernels of products and attention differ in each.
+func TestEveryPrecisionCompilesForTheDefaultTarget(t *testing.T) {
+	t.Parallel()
+	for _, precision := range []string{"f32", "f16", "bf16"} {
+		t.Run(precision, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t).with("MODELC_NVRTC="+gputest.NVRTC(t), "LD_LIBRARY_PATH=")
+			flags := []string{"--precision", precision, "--target", "", "--dim", "batch=2", "--no-fallback"}
+			for _, b := range []built{m.build(classifier(), flags...), m.build(encoder(1, "Gelu"), append(flags, "--dim", "length=70")...)} {
+				want := map[string]int{"cubin sm_80": b.Unique, "cubin sm_86": b.Unique, "cubin sm_90": b.Unique, "PTX sm_90": b.Unique}
+				if got := imagesIn(b.library(t)); !maps.Equal(got, want) {
+					t.Errorf("the library holds %v, want %v", got, want)
+				}
+			}
 		})
 	}
 }
@@ -113,6 +152,10 @@ func TestDescribe(t *testing.T) {
 		if err == nil && d.Target != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
+	}
+	_, err := gpu.Backend{}.Describe(t.Context(), sdk.Config{Options: map[string]string{"tile": "64"}}, sdk.Machine{})
+	if err == nil || !strings.Contains(err.Error(), `unknown option "tile"`) {
+		t.Errorf("an option gave %v", err)
 	}
 
 	impostor := filepath.Join(t.TempDir(), "libnvrtc.so.12")

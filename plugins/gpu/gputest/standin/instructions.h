@@ -12,7 +12,6 @@ static inline unsigned shared_address(const void *p) {
 
 static inline void grid_wait() { standin->waited = STANDIN_ARCH >= 90; }
 static inline void grid_release() {}
-static inline void prefetch(const void *) {}
 
 static inline float widen_f16(unsigned short h) { return standin_from_f16(h); }
 static inline unsigned pack_f16(float low, float high) { return standin_to_f16(low) | (unsigned)standin_to_f16(high) << 16; }
