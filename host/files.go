@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"modelc.dev/modelc/actions"
 	"modelc.dev/modelc/cache/digest"
@@ -58,8 +57,7 @@ func (m *modelFiles) open(path string) (importer.File, error) {
 		return nil, err
 	}
 	stamp.Settle()
-	digest.ExposeWrites(f.File)
-	m.unsettled = m.unsettled || !time.Now().After(stamp.Settles())
+	m.unsettled = m.unsettled || !stamp.Vouches(f.File)
 	if m.stamps == nil {
 		m.stamps = digest.Snapshot{}
 	}

@@ -120,8 +120,8 @@ func TestWritesThroughAMappingAreSeen(t *testing.T) {
 	useBackends(t)
 	n, home, dir := newNetwork(1, "Neg"), t.TempDir(), t.TempDir()
 	var system unix.Statfs_t
-	if must(t, unix.Statfs(home, &system)); system.Type == unix.TMPFS_MAGIC || system.Type == unix.OVERLAYFS_SUPER_MAGIC {
-		t.Skip("this file system may hide such writes")
+	if must(t, unix.Statfs(home, &system)); system.Type == unix.OVERLAYFS_SUPER_MAGIC {
+		t.Skip("overlayfs hides a mapping whose file has been closed")
 	}
 	n.external = true
 	model := n.save(t, home)

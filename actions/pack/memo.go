@@ -8,7 +8,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"modelc.dev/modelc/cache"
 	"modelc.dev/modelc/cache/digest"
@@ -108,9 +107,8 @@ func (ss *sources) file(file *os.File) *modelFile {
 	if f := ss.files[file]; f != nil {
 		return f
 	}
-	now := time.Now()
 	stamp, err := digest.StampOf(file)
-	f := &modelFile{stamp: stamp, settled: err == nil && now.After(stamp.Settles()), sums: map[span]*sum{}, unknown: map[span]*piece{}}
+	f := &modelFile{stamp: stamp, settled: err == nil && stamp.Vouches(file), sums: map[span]*sum{}, unknown: map[span]*piece{}}
 	if data, err := ss.cache.Get(f.key()); err == nil {
 		f.remembered = make([]record, len(data)/binary.Size(record{}))
 		_, _ = binary.Decode(data, binary.LittleEndian, f.remembered) // data is long enough

@@ -48,14 +48,14 @@ func (s Stamp) Settle() {
 	}
 }
 
-// ExposeWrites makes the next write through a shared mapping of f, which is open only for reading, change its stamp.
-// The kernel notes just the first write to each page since the page was saved, so f is saved if it may have a writer.
-// That is slow for a new file, hence the lease, which fcntl(2) refuses while there is one.
-func ExposeWrites(f *os.File) {
-	switch _, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK); {
-	case err == nil:
+// Vouches reports whether s, the stamp of f, will change if f's bytes do from now on. It may not while someone has
+// f open for writing, because the kernel notes only the first write to each page of a shared mapping. The test for
+// that is a read lease, which fcntl(2) refuses while there is a writer; so f itself must be open only for reading.
+func (s Stamp) Vouches(f *os.File) bool {
+	settled := time.Now().After(s.Settles())
+	_, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	if err == nil {
 		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // releasing what is held cannot fail
-	case errors.Is(err, unix.EAGAIN):
-		_ = f.Sync() // a failure to save is the writer's to hear of
 	}
+	return settled && !errors.Is(err, unix.EAGAIN)
 }
