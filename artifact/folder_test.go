@@ -162,6 +162,17 @@ func TestAnotherNameReplacesTheArtifact(t *testing.T) {
 	}
 }
 
+func TestAReplacedArtifactsNamesAreTheUsers(t *testing.T) {
+	dir := t.TempDir()
+	mustPublish(t, dir, "first", "one")
+	mustPublish(t, dir, "second", "two")
+	write(t, filepath.Join(dir, "first.py"), "mine")
+	mustPublish(t, dir, "second", "three", "four")
+	if !holds(filepath.Join(dir, "first.py"), "mine") {
+		t.Error("the user's file is gone")
+	}
+}
+
 func TestUnchangedFilesAreNotRewritten(t *testing.T) {
 	dir := t.TempDir()
 	mustPublish(t, dir, "model", "one", "two")

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"modelc.dev/modelc/cache/digest"
@@ -22,6 +23,9 @@ const (
 	// pendingFile is there from when a build starts to write until one has cleared up. It has a claim on each line.
 	pendingFile = ".modelc-pending"
 )
+
+// contentNamed matches the paths that hold a digest.
+var contentNamed = regexp.MustCompile(`[0-9a-f]{16}\.[a-z]+$`)
 
 // A claim is what a build knows to be modelc's before it writes. It outlasts the lists that the build replaces.
 type claim struct {
@@ -98,7 +102,8 @@ func (l *ledger) own(files ...string) {
 }
 
 // previousAfter returns the previous files once a build consists of the given ones, which are sorted.
-// A build that changes nothing is no generation.
+// A build that changes nothing is no generation. Files with plain names, such as another model's header, are never
+// kept: no loader needs them, and the user may take the name.
 func (l *ledger) previousAfter(files []string) []string {
 	before := l.current
 	if slices.Equal(files, l.current) {
@@ -106,7 +111,7 @@ func (l *ledger) previousAfter(files []string) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(before), func(file string) bool {
 		_, current := slices.BinarySearch(files, file)
-		return current
+		return current || !contentNamed.MatchString(file)
 	})
 }
 
