@@ -31,7 +31,7 @@ func (d target) attentionTile(n *ir.Node) (attentionTile, bool) {
 	if !fixed || slices.Max(heads) > maxHead {
 		return attentionTile{}, false
 	}
-	// On an H100, four warps and 64 keys were within 5% of the best at batch 1 and 32, and the height mattered twofold.
+	// On an H200, four warps and 64 keys were within 5% of the best at batch 1 and 32, and the height mattered twofold.
 	queries := codegen.Estimate(logits.Rows[0])
 	a, lanes := attentionTile{warps: 4, height: 4}, int64(4)
 	few := codegen.Estimate(logits.Batch.Elements())*codegen.CeilDiv(queries, 64) < processors

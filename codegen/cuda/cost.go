@@ -18,7 +18,7 @@ type tile struct {
 const stepBytes = 128
 
 // The tiles to choose from, with the most stages that each has use for. Of some forty, these were the fastest
-// for at least one of 68 products on an H100, but for the one of 16 rows, which wastes less on a single row.
+// for at least one of 68 products on an H100 or H200, but for the one of 16 rows, which wastes less on a single row.
 var (
 	floatTiles = []tile{
 		{16, 64, 2, 2, 4, 1}, {32, 32, 4, 1, 4, 1}, {32, 64, 2, 2, 4, 1},
@@ -123,9 +123,10 @@ type costs struct {
 }
 
 // These are least-squares fits to 600 timings of those 68 products on an H100 and an H200. Among the tiles that were
-// timed, they choose one that is on average within 3% of the fastest.
+// timed, they choose one that is on average within 3% of the fastest. The timings of f32 leave the cost of a wave
+// open, so it is taken from the others.
 var (
-	floatCosts = costs{sum: 0.154, line: 0.9, latency: 310, wave: 2, finish: 0.024, alone: 0.15, join: 880, part: 0.00065}
+	floatCosts = costs{sum: 0.156, line: 0.82, latency: 300, wave: 675, finish: 0.002, alone: 0.144, join: 870, part: 0.00073}
 	halfCosts  = costs{sum: 0.00585, line: 0.7, latency: 280, wave: 675, finish: 0.11, alone: 0.041, join: 1100, part: 0.0023}
 )
 

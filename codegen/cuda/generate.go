@@ -171,7 +171,7 @@ func (g *generator) repeat(name string, count int64, body func()) {
 
 // partly is repeat for a body of the given number of instructions, unrolled only as far as suits the instruction cache.
 func (g *generator) partly(name string, count, instructions int64, body func()) {
-	const budget = 1024 // on an H100, half and twice as many were both slower
+	const budget = 1024 // on an H200, large products were slower with half or twice as many
 	g.Linef("#pragma unroll %d", min(max(budget/instructions, 1), count))
 	g.Block(fmt.Sprintf("for (i32 %s = 0; %[1]s < %d; %[1]s++)", name, count), body)
 }
