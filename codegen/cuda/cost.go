@@ -162,7 +162,7 @@ func (d target) nanoseconds(p problem, t tile) float64 {
 func (d target) sharedBytes(p problem, t tile) int64 {
 	const earlyStart = 3000 // nanoseconds; twice the most that it gained on an H200
 	needed, spread := t.stages*d.stageBytes(t), processorShared/(p.blocksEach(t)+1)
-	if p.exact && d.blockTime(p, t) > earlyStart && spread <= d.shared {
+	if d.early && p.exact && d.blockTime(p, t) > earlyStart && spread <= d.shared {
 		return max(needed, spread)
 	}
 	return needed

@@ -70,7 +70,7 @@ func TestKernels(t *testing.T) {
 		"symbolic matmul": {"%a: f32[2,s1,s0], %b: f32[1,s1,s0]", "%t = transpose %a {perm=[0,2,1]}; %y = matmul %t, %b"},
 		"half operands":   {"%a: f16[70,72], %w: weight f16[72,40]", "%y = matmul %a, %w"},
 		"groups":          {"%x: f32[2,9,11,42], %w: weight f32[3,3,21,74], %b: weight f32[74]", "%y = conv %x, %w, %b {groups=2 strides=[1,1] " + same + "}"},
-		"few channels":    {"%x: f32[2,9,s0,3], %w: weight f32[3,7,3,40], %b: weight f32[40]", "%y = conv %x, %w, %b {groups=1 strides=[2,2] " + same + "}"},
+		"few channels":    {"%x: f32[2,9,s0,3], %w: weight f32[3,6,3,40], %b: weight f32[40]", "%y = conv %x, %w, %b {groups=1 strides=[2,2] " + same + "}"},
 		"depthwise":       {"%x: f32[1,5,s0,24], %w: weight f32[3,3,1,24], %b: weight f32[24]", "%y = conv %x, %w, %b {groups=24 strides=[1,2] " + same + "}"},
 		"attention":       {"%q: f32[2,s0,21], %k: f32[2,s1,21], %v: f32[2,s1,43], %m: f32[1,s0,s1]", "%y = attention %q, %k, %v, %m {score=@s}"},
 		"held rows":       {"%x: bf16[37,776], %w: weight f32[776], %e: weight f32[]", "%c = cast %x {to=f32}; %n = layer_norm %c, %w, %w, %e {axis=1}; %y = cast %n {to=bf16}"},
@@ -120,6 +120,16 @@ func TestFullyMaskedRows(t *testing.T) {
 			h.Check(t, config, f, sizes, append(inputs(f, sizes)[:2], eval.FromFloats(ir.F32, []int64{1, 4, 100}, mask)))
 		}
 	}
+}
+
+func TestAnInfinitePixelStaysInItsWindows(t *testing.T) {
+	t.Parallel()
+	f := parse(t, "%x: f32[1,32,3], %w: weight f32[7,3,8], %b: weight f32[8]", "%y = conv %x, %w, %b {groups=1 strides=[2] dilations=[1] low=[3] high=[3]}")
+	pixels := make([]float64, 96)
+	pixels[3*16] = math.Inf(1)
+	args := inputs(f, nil)
+	args[0] = eval.FromFloats(ir.F32, args[0].Shape, pixels)
+	gputest.NewHarness(t).Check(t, configs[1], f, nil, args)
 }
 
 func TestIndexOutOfRange(t *testing.T) {

@@ -42,11 +42,13 @@ type target struct {
 	operand ir.DType // of contractions
 	chunk   int64    // how many operands make 16 bytes, which is also the length of a vector
 	shared  int64    // the most bytes of shared memory that a block may have
+	early   bool     // some architecture starts a kernel before the last has ended
 }
 
 func newTarget(o Options) target {
 	t := target{operand: o.Precision, chunk: Alignment / o.Precision.Size(), shared: processorShared - reservedShared}
 	for _, arch := range o.Archs { // the CUDA programming guide's table of compute capabilities
+		t.early = t.early || arch >= 90
 		switch arch {
 		case 90, 100:
 		case 80, 87:

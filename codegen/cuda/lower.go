@@ -79,13 +79,14 @@ func (l *lowering) rule(b *ir.Builder, n *ir.Node, args []*ir.Value) []*ir.Value
 
 // foldPixels shortens the depth of a strided convolution over very few channels, as at the start of an image model,
 // where most of each chunk would be padding. The pixels of one stride along the last spatial axis become channels
-// of one pixel. It updates args.
+// of one pixel. The window must be whole strides, since a tap of zero would turn an infinite pixel beside it
+// into NaN. It updates args.
 func (l *lowering) foldPixels(b *ir.Builder, op ir.Conv, args []*ir.Value) ir.Conv {
 	axis := len(op.Strides) - 1
 	filter, _ := args[1].Shape.Const()
 	stride, taps, channels := op.Strides[axis], filter[axis], filter[axis+1]
-	folded := codegen.CeilDiv(taps, stride)
-	if op.Groups > 1 || op.Dilations[axis] > 1 || folded*roundUp(stride*channels, l.chunk) >= taps*roundUp(channels, l.chunk) {
+	folded := taps / stride
+	if op.Groups > 1 || op.Dilations[axis] > 1 || taps%stride != 0 || folded*roundUp(stride*channels, l.chunk) >= taps*roundUp(channels, l.chunk) {
 		return op
 	}
 	fold := func(x *ir.Value, axis int, low, pixels ir.Dim) *ir.Value {
