@@ -17,8 +17,6 @@ const WeightAlignment = 64
 // A library loads any weights that have its layout.
 type Layout [sha256.Size]byte
 
-func (l Layout) String() string { return hex.EncodeToString(l[:]) }
-
 // indexName returns Plan.IndexName. It follows from what the library computes, and not from the tools that made it.
 func (p *planner) indexName() string {
 	h := sha256.New()
